@@ -15,14 +15,14 @@ import loopback
 import numpy as np
 
 import pearlnet as pn
-from pearlnet.cluster.crew import Crew
-from pearlnet.cluster.launch import open_crew
-from pearlnet.cluster.workers import propagate_on
-from pearlnet.compiled.convergence import starting_mail
+from pearlnet.cluster.ray.launch import open_pool
+from pearlnet.cluster.ray.pool import Pool
+from pearlnet.cluster.ray.propagation import propagate_on
+from pearlnet.convergence.stopping import starting_inboxes
+from pearlnet.methods.planning import plan
 from pearlnet.model.evidence import check_evidence
 from pearlnet.model.network import frozen
-from pearlnet.planning import plan
-from pearlnet.settings import TASKS, check_settings
+from pearlnet.options import TASKS, check_settings
 
 SIZE, ROUNDS, WORKERS = 200, 15, 2
 OPTIONS = {"method": "loopy", "schedule": "synchronous", "tol": 0, "max_rounds": ROUNDS, "log": False}
@@ -52,12 +52,12 @@ def _compare() -> dict:
     row = {"one_process_s": time.perf_counter() - began, "one_process_cpu_s": time.process_time() - cpu}
 
     began = time.perf_counter()
-    with open_crew(WORKERS, None) as crew:
-        before = _on_each(crew, _warm_up)
+    with open_pool(WORKERS, None) as pool:
+        before = _on_each(pool, _warm_up)
         row["start_up_s"], began, cpu = time.perf_counter() - began, time.perf_counter(), time.process_time()
-        split = _propagate_on(crew, net, evidence)
+        split = _propagate_on(pool, net, evidence)
         row |= {"workers_s": time.perf_counter() - began, "caller_cpu_s": time.process_time() - cpu}
-        row["worker_cpu_s"] = np.subtract(_on_each(crew, lambda _: time.process_time()), before).max()
+        row["worker_cpu_s"] = np.subtract(_on_each(pool, lambda _: time.process_time()), before).max()
         began = time.perf_counter()
     return {
         "network": f"grid {SIZE}x{SIZE}",
@@ -72,12 +72,12 @@ def _compare() -> dict:
     }
 
 
-def _propagate_on(crew: Crew, net: pn.Network, evidence: dict):
+def _propagate_on(pool: Pool, net: pn.Network, evidence: dict):
     """All that ``propagate(workers=...)`` does, but for starting and stopping Ray."""
     model, settings = frozen(net), check_settings(TASKS, OPTIONS | {"workers": WORKERS})
     findings = check_evidence(model, evidence)
     method, graph = plan(model, settings, findings)
-    return propagate_on(crew, method, graph, settings, findings, starting_mail(graph, settings, findings))
+    return propagate_on(pool, method, graph, settings, findings, starting_inboxes(graph, settings, findings))
 
 
 def _warm_up(kept: dict) -> float:
@@ -86,12 +86,12 @@ def _warm_up(kept: dict) -> float:
     return time.process_time()
 
 
-def _on_each(crew: Crew, function) -> list:
+def _on_each(pool: Pool, function) -> list:
     results = {}
     for worker in range(WORKERS):
-        crew.send(worker, function)
+        pool.send(worker, function)
     while len(results) < WORKERS:
-        results |= crew.collect()
+        results |= pool.collect()
     return [results[worker] for worker in range(WORKERS)]
 
 

@@ -38,7 +38,9 @@ class Belief(Mapping[str, float]):
     __slots__ = ("_values", "name", "states")
 
     def __init__(self, name: str, states: Sequence[str], values: Floats) -> None:
-        self.name, self.states, self._values = name, states, values
+        self.name = name
+        self.states = states
+        self._values = values
 
     def __getitem__(self, state: Label) -> float:
         return float(self._values[state_index(self.name, self.states, state)])
@@ -60,12 +62,12 @@ class Readout:
     """The numbers at the end of a run. Live simulations subclass it to work them out when read."""
 
     def __init__(
-        self, findings: Findings, beliefs: Floats, log_evidence: float | None, mail: Floats | None = None
+        self, findings: Findings, beliefs: Floats, log_evidence: float | None, inboxes: Floats | None = None
     ) -> None:
         self.findings = findings
         self.beliefs = unpack(beliefs)  #: for each state of the model
         self.log_evidence = log_evidence
-        self.mail = mail  #: the graph's last messages, after an iterative or live run
+        self.inboxes = inboxes  #: the graph's last messages, after an iterative or live run
 
     def belief(self, model: Model, v: int) -> Floats:
         return self.beliefs[model.state_at[v] : model.state_at[v + 1]]

@@ -6,16 +6,16 @@ from contextlib import asynccontextmanager
 
 import trio
 
+from .api.result import Result
 from .cluster.mqtt.broker import Broker, BrokerError
 from .cluster.mqtt.connection import Connection, connect
 from .cluster.mqtt.hosting import host
+from .cluster.mqtt.quiescence import Watch
 from .cluster.mqtt.topics import NO_EVIDENCE, Topics, write_evidence
-from .cluster.mqtt.watching import Watch
 from .errors import OptionError
 from .model.evidence import Observation
 from .model.labels import Label
 from .model.network import BaseNetwork, frozen
-from .result import Result
 
 __all__ = ["Broker", "BrokerError", "Observer", "host", "open_observer", "topic_prefix"]
 
@@ -26,7 +26,8 @@ class Observer:
     """Sends evidence to a run, and reads its beliefs. See ``open_observer``."""
 
     def __init__(self, watch: Watch, connection: Connection) -> None:
-        self._watch, self._connection = watch, connection
+        self._watch = watch
+        self._connection = connection
 
     def observe(self, name: Label, observation: Observation) -> None:
         """Observe a variable, replacing what was observed of it before. Its host may start later."""

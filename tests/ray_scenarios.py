@@ -19,7 +19,7 @@ from oracle import add, assert_matches_enumeration, random_evidence, random_netw
 
 import pearlnet as pn
 from pearlnet.cluster.fan_out import map_unordered
-from pearlnet.cluster.launch import private_environment, private_options
+from pearlnet.cluster.ray.launch import private_environment, private_options
 
 GRID = pn.generators.grid(8)
 SEEN = {"X7_7": GRID["X7_7"].states[0]}
@@ -114,7 +114,7 @@ def use_the_callers_ray():
     result = pn.propagate(net, evidence, workers=2)
     assert (result.method, result.status) == ("junction-tree", "exact")
     assert_matches_enumeration(result, net, evidence)
-    assert not any("cluster.relay" in command for command in processes().values())
+    assert not any("cluster.driver" in command for command in processes().values())
     with pytest.raises(ZeroDivisionError):
         list(map_unordered(lambda x: 1 / x, [1, 0], workers=1))
 

@@ -13,12 +13,25 @@ from ..errors import PearlnetError, hint, printable
 
 #: Each is the click command called ``command`` in the module of its name, imported only when asked for.
 COMMANDS = (
-    "run", "info", "examples", "convert", "explain", "replay",
-    "mpe", "dsep", "eliminate", "sample", "certainty", "build", "bench", "node",
-)  # fmt: skip
+    "run",
+    "info",
+    "examples",
+    "convert",
+    "explain",
+    "replay",
+    "mpe",
+    "dsep",
+    "eliminate",
+    "sample",
+    "certainty",
+    "build",
+    "bench",
+    "node",
+)
 
 BAD_INPUT = 2
-_INTERRUPTED, _BROKEN_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
+_INTERRUPTED = 130  # as a shell reports SIGINT
+_BROKEN_PIPE = 141  # and SIGPIPE
 
 
 class _Commands(click.Group):

@@ -7,17 +7,19 @@ from typing import Any
 
 import click
 
-from ..actors.links import Links
 from ..errors import printable
 from ..lab import bench
-from ..lab.columns import PARAMETERS
+from ..lab.columns import PARAMETERS, to_cell
 from ..lab.figures import can_draw, figure_format
-from ..lab.ledger import beside
+from ..lab.results_file import beside
+from ..lab.sweeping import BENCH_DEFAULTS, keyword_for
+from ..options import OPTIONS, SWEPT
+from ..simulator.links import Links
 from .common import check_outputs, echo_json, json_option
-from .options import delay
+from .flags import LINK_FIELDS, flag_for, flag_of, several
 
 _FLAGS = {"yes": True, "true": True, "no": False, "false": False}
-_LINK_OPTIONS = ("delay", "loss", "duplicate", "reorder", "resend")
+_LINK_OPTIONS = (*LINK_FIELDS, "resend")
 
 
 def _value(word: str) -> Any:
@@ -42,10 +44,12 @@ def _list(*names: str, help: str, each: Callable[[str], Any] = _value) -> Callab
     return click.option(*names, type=split, multiple=True, callback=join, metavar="LIST", help=help)
 
 
-def _generator_options(command: Any) -> Any:
-    for name in reversed(PARAMETERS):
-        command = _list(f"--{name.replace('_', '-')}", help="For the families that take it.")(command)
-    return command
+def _list_for(name: str) -> Callable[[Any], Any]:
+    """The list of values for one of the table's options."""
+    keyword = keyword_for(name)
+    defaults = BENCH_DEFAULTS.get(keyword, [OPTIONS[name].default])
+    flags = dict.fromkeys([flag_of(keyword), flag_of(name)])
+    return _list(*flags, help=f"{OPTIONS[name].help}  [default: {','.join(map(to_cell, defaults))}]")
 
 
 @click.command()
@@ -55,22 +59,10 @@ def _generator_options(command: Any) -> Any:
 @click.option("--seeds", type=click.IntRange(1), default=10, show_default=True, help="How many seeds.")
 @click.option("--first-seed", type=click.IntRange(0), default=0, help="Where the seeds start.")
 @_list("--methods", "--method", help="Any of run's methods.  [default: loopy]")
-@_list(
-    "--schedules", "--schedule", help="Also asynchronous.  [default: sequential,synchronous,random,residual]"
-)
-@_list("--damping", help="Weights below 1, or adaptive.  [default: 0,0.5]")
-@_list("--accelerate", help="no, yes or no,yes.")
-@_list("--max-table", help="Entries in a join graph's cluster.")
-@_list("--start", help="uniform or random.")
-@_list("--tol", help="The residual at which a run has converged.  [default: 1e-8]")
-@_list("--max-rounds", help="Where a run gives up.  [default: 1000]")
-@_list("--samples", help="Sweeps of Gibbs sampling.")
-@_list("--delay", help="Bad links: ticks, or a range such as 1-50.", each=delay)
-@_list("--loss", help="Bad links: the chance that a message is dropped.")
-@_list("--duplicate", help="Bad links: the chance that it is delivered twice.")
-@_list("--reorder", help="Bad links: the chance that it is held back.")
+@several(*(_list_for(name) for name in SWEPT if OPTIONS[name].values.parse))
+@several(*(_list(flag_of(name), help=text, each=parse) for name, (parse, _, text) in LINK_FIELDS.items()))
 @_list("--resend", help="Bad links: yes, no or yes,no.")
-@_generator_options
+@several(*(_list(flag_of(name), help="For the families that take it.") for name in PARAMETERS))
 @click.option(
     "-o", "--out", default="sweep.csv", show_default=True, metavar="FILE", help="A row for each run."
 )
@@ -79,12 +71,18 @@ def _generator_options(command: Any) -> Any:
 @click.option("--retry", is_flag=True, help="Do the runs that failed or crashed again.")
 @click.option("-j", "--jobs", type=int, help="Processes.  [default: one for each core]")
 @click.option("--workers", type=int, help="Use this many Ray workers instead.")
-@click.option("--address", help="Of a running Ray cluster.")
+@flag_for("address")
 @json_option
 def command(
-    networks: tuple[str, ...], seeds: int, first_seed: int, out: str, figure: str | None, no_figure: bool,
-    as_json: bool, **options: Any,
-) -> None:  # fmt: skip
+    networks: tuple[str, ...],
+    seeds: int,
+    first_seed: int,
+    out: str,
+    figure: str | None,
+    no_figure: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Compare settings on families of networks: what converges, how fast, how wrong.
 
     NETWORKS are files, examples, or the families chain, polytree, random_dag, grid, spin_glass (the default),

@@ -3,9 +3,9 @@
 import click
 import msgspec
 
-from ..certainty import Rule, RuleBase
 from ..errors import EvidenceError, ModelError
 from ..formats import save
+from ..library.certainty import Rule, RuleBase
 from ..views.text import columns
 from .common import check_outputs, echo, echo_json, json_option
 from .descriptions import read_description
@@ -44,7 +44,8 @@ def command(file: str, fact: tuple[str, ...], output: str | None, as_json: bool)
     """
     check_outputs([output], [file])
     described = read_description(file, _File)
-    base, facts = RuleBase(map(_rule, described.rules)), described.facts | dict(map(_fact, fact))
+    base = RuleBase(map(_rule, described.rules))
+    facts = described.facts | dict(map(_fact, fact))
     known = base.evaluate(facts)
     if output is not None:
         save(base.to_network(facts), output)

@@ -21,11 +21,11 @@ from typing import Any
 
 import click
 
-from .. import examples
 from ..answer import Status
+from ..api.network import Network
 from ..errors import FormatError, hint, printable
-from ..network import Network
-from .evidence import read_evidence as read_evidence
+from ..library import examples
+from .observations import read_evidence as read_evidence
 
 NOT_SETTLED = 3
 _QUIET_SECONDS = 0.5  # a job shorter than this shows no progress

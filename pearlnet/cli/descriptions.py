@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from ..errors import FormatError
-from ..files import naming
-from ..formats.text import decode
+from ..formats.tokens import decode
+from ..system.files import naming
 
 
 def read_description(path: str, shape: Any) -> Any:

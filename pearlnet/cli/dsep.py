@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import click
 
+from ..api.network import Network
 from ..model.separation import active_path
-from ..network import Network
 from .common import echo, echo_json, json_option, network_argument, open_network
 from .names import read_names
 

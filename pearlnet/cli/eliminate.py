@@ -27,9 +27,13 @@ _MOST_NAMES = 20
 @click.option("--trace", is_flag=True, help="Show each step and the factor that it makes.")
 @json_option
 def command(
-    network: str, query: tuple[str, ...], evidence: tuple[str, ...], order: tuple[str, ...], trace: bool,
+    network: str,
+    query: tuple[str, ...],
+    evidence: tuple[str, ...],
+    order: tuple[str, ...],
+    trace: bool,
     as_json: bool,
-) -> None:  # fmt: skip
+) -> None:
     """Find a joint distribution by variable elimination.
 
     Try: pearlnet eliminate elimination X2 -e X4=yes --order X1,X3 --trace
@@ -41,11 +45,17 @@ def command(
             {"variable": s.variable, "factors": [f.name for f in s.factors], "result": s.result.name}
             for s in found.trace
         ]
-        echo_json({
-            "variables": found.variables, "states": found.states, "table": np.asarray(found).tolist(),
-            "log_evidence": found.log_evidence, "order": found.order, "pruned": found.pruned,
-            **({"trace": steps} if trace else {}),
-        })  # fmt: skip
+        echo_json(
+            {
+                "variables": found.variables,
+                "states": found.states,
+                "table": np.asarray(found).tolist(),
+                "log_evidence": found.log_evidence,
+                "order": found.order,
+                "pruned": found.pruned,
+                **({"trace": steps} if trace else {}),
+            }
+        )
         return
     if trace and found.pruned:
         echo(f"barren, so left out: {first_few(found.pruned, _MOST_NAMES)}")

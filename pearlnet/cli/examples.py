@@ -2,7 +2,7 @@
 
 import click
 
-from ..examples import ALL
+from ..library.examples import ALL
 from .common import echo
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from ..errors import OptionError
-from ..views.log import Log
+from ..views.log.log import Log
 from . import common
+from .flags import choose_runtime, inference_options, read_options, solve
 from .logs import explanation
-from .options import choose_runtime, inference_options, read_options, solve
 
 
 @click.command()
@@ -27,10 +27,13 @@ def command(network: str, what: tuple[str, ...], evidence: tuple[str, ...], **ty
         if options or evidence:
             raise OptionError("a saved log is of a finished run, so it takes no evidence or options")
         log = Log.load(network)
-        explained, status = [explanation(each, log.explain, log) for each in what], log.status
+        explained = [explanation(each, log.explain, log) for each in what]
+        status = log.status
     else:
-        runtime, net = choose_runtime(options, compiled=[], tasks=[]), common.open_network(network)
+        runtime = choose_runtime(options, compiled=[], tasks=[])
+        net = common.open_network(network)
         result = solve(runtime, net, common.read_evidence(net, evidence), options)
-        explained, status = [explanation(each, result.explain, result.log) for each in what], result.status
+        explained = [explanation(each, result.explain, result.log) for each in what]
+        status = result.status
     click.echo("\n\n".join([*map(repr, explained), f"The run's status is {status}."]))
     common.exit_for(status)

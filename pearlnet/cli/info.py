@@ -8,20 +8,20 @@ import click
 import numpy as np
 
 from ..errors import TooLarge
-from ..graphs.blocks import FREE
+from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
-from ..graphs.junction_tree import fixed_states
-from ..graphs.pearl import PearlGraph
-from ..methods.buckets import choose_order, fill_buckets
-from ..methods.cutset import CutsetSolver
+from ..graphs.junction.junction_tree import fixed_states
+from ..graphs.pearl_graph import PearlGraph
+from ..methods.conditioning import CutsetSolver
+from ..methods.elimination_plan import choose_order, fill_buckets
+from ..methods.planning import plan
 from ..model.evidence import Findings, check_evidence
 from ..model.frozen import Model
 from ..model.network import frozen
-from ..planning import plan
-from ..settings import COMPILED, TASKS, Settings, check_settings
+from ..options import COMPILED, TASKS, Settings, check_settings
 from ..views.text import columns, count, first_few
 from . import common
-from .options import max_memory_option
+from .flags import flag_for
 
 _MOST_NAMED = 8
 
@@ -30,7 +30,7 @@ _MOST_NAMED = 8
 @common.network_argument
 @common.evidence_option
 @click.option("--variables", "listed", is_flag=True, help="List each variable with its states and parents.")
-@max_memory_option
+@flag_for("max_memory")
 @common.json_option
 def command(
     network: str, evidence: tuple[str, ...], listed: bool, max_memory: float | None, as_json: bool
@@ -81,7 +81,8 @@ def _facts(model: Model, graph: PearlGraph) -> dict[str, Any]:
 
 def _methods(graph: PearlGraph, findings: Findings, settings: Settings) -> dict[str, tuple[bool, str]]:
     """For each method, whether it applies, and at what cost or why not."""
-    model, loop = graph.model, graph.find_loop() if graph.wiring.loops else []
+    model = graph.model
+    loop = graph.find_loop() if graph.wiring.loops else []
     tree = _where_it_fits(_junction_tree, model, findings, settings)
     approximate = "approximate" if loop else "the exact beliefs, since there is no loop"
     pearl = f"there is a loop through {first_few(loop, _MOST_NAMED)}" if loop else "exact; what auto runs"
@@ -101,14 +102,14 @@ def _where_it_fits(
 ) -> tuple[bool, str]:
     for runtime, proviso in ((TASKS, ""), (COMPILED, "; only with --compiled")):
         try:
-            return True, describe(model, findings, settings._replace(runtime=runtime)) + proviso
+            return True, describe(model, findings, settings.replace(runtime=runtime)) + proviso
         except TooLarge as error:
             reason = str(error).partition(";")[0]  # the rest is advice, which the table gives
     return False, reason
 
 
 def _junction_tree(model: Model, findings: Findings, settings: Settings) -> str:
-    _, tree = plan(model, settings._replace(method="junction-tree"), findings)
+    _, tree = plan(model, settings.replace(method="junction-tree"), findings)
     assert isinstance(tree, ClusterGraph)
     widest = count(int(np.diff(tree.clusters.scope_at).max(initial=0)), "variable")
     return f"exact; {count(tree.size, 'clique')} of up to {widest}, {tree.entries:,.0f} entries"

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import PearlnetError
-from .options import several
+from .flags import several
 
 if TYPE_CHECKING:
-    from ..views.explanation import Explanation
-    from ..views.log import Log
+    from ..views.explain.explanation import Explanation
+    from ..views.log.log import Log
 
 _FILTERS = ("kind", "sender", "receiver", "node", "since", "until")
 
@@ -43,7 +43,9 @@ class LogView:
     """What of a log the options ask for. Takes those options out of ``typed``."""
 
     def __init__(self, typed: dict[str, Any]) -> None:
-        asked, self._rows, self.events = typed.pop("log"), typed.pop("rows"), typed.pop("events")
+        asked = typed.pop("log")
+        self._rows = typed.pop("rows")
+        self.events = typed.pop("events")
         self._filters = {name: value for name in _FILTERS if (value := typed.pop(name)) is not None}
         self.events |= self._filters.get("kind") not in (None, "pi", "lambda", "π", "λ")
         self.wanted = bool(asked or self.events or self._filters or self._rows is not None)
@@ -54,7 +56,7 @@ class LogView:
 
     def lines(self, log: "Log") -> list[str]:
         """The table, folded if a terminal is too narrow for it."""
-        from ..views.log import MOST_ROWS
+        from ..views.log.log import MOST_ROWS
 
         chosen = self.chosen(log)
         limit = MOST_ROWS if self._rows is None else None if self._rows == "all" else self._rows

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..network import Network
-from .evidence import split_list
+from ..api.network import Network
+from .observations import split_list
 
 
 def read_names(net: Network, texts: Iterable[str]) -> list[str]:

@@ -11,17 +11,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import FormatError, OptionError
+from ..node.lone import LONE_ROUNDS
+from ..options import NodeOptions
 from . import common, report
+from .flags import flag_for, flag_of, read_options
 from .names import read_names
-from .options import damping
 
 if TYPE_CHECKING:
+    from ..api.network import Network
+    from ..api.result import Result
     from ..mqtt import Broker
-    from ..network import Network
-    from ..result import Result
 
 _PASSWORD = "PEARLNET_MQTT_PASSWORD"
-_NODE_OPTIONS = ("method", "damping", "tol", "max_rounds")
+_NODE_OPTIONS = (*NodeOptions.__annotations__, "program")
 _TIMEOUT = 60.0
 
 
@@ -35,10 +37,11 @@ _TIMEOUT = 60.0
 @click.option("--wait", is_flag=True, help="Wait for quiescence, print the beliefs, and end.")
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), help="Seconds to --wait.  [default: 60]")
 @common.json_option
-@click.option("--method", type=click.Choice(["pearl", "loopy"]), help="Of the nodes.  [default: pearl]")
-@click.option("--damping", type=damping, metavar="W|adaptive", help="Loopy: the weight on the old message.")
-@click.option("--tol", type=float, help="Loopy: the smallest change worth sending.  [default: 1e-8]")
-@click.option("--max-rounds", type=int, help="Loopy: when a node gives up.  [default: 10000]")
+@flag_for("method", default="pearl", help="The method of the nodes: pearl or loopy.")
+@flag_for("damping")
+@flag_for("tol")
+@flag_for("max_rounds", default=LONE_ROUNDS)
+@flag_for("program")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The broker's name or address.")
 @click.option("--port", type=int, help="The broker's port.  [default: 1883, or 8883 with TLS]")
 @click.option("--username", help=f"Log in, with the password in ${_PASSWORD} or --password-file.")
@@ -48,9 +51,17 @@ _TIMEOUT = 60.0
 @click.option("--cert-file", metavar="FILE", help="TLS: this client's certificate.")
 @click.option("--key-file", metavar="FILE", help="TLS: its private key.")
 def command(
-    network: str, names: Sequence[str], run: str, host_all: bool, evidence: Sequence[str],
-    retract: Sequence[str], wait: bool, timeout: float | None, as_json: bool, **typed: Any,
-) -> None:  # fmt: skip
+    network: str,
+    names: Sequence[str],
+    run: str,
+    host_all: bool,
+    evidence: Sequence[str],
+    retract: Sequence[str],
+    wait: bool,
+    timeout: float | None,
+    as_json: bool,
+    **typed: Any,
+) -> None:
     """Host nodes against an MQTT broker, send them evidence, or wait for their beliefs.
 
     \b
@@ -63,14 +74,14 @@ def command(
     import trio
 
     net = common.open_network(network)
-    options = {name: value for name in _NODE_OPTIONS if (value := typed.pop(name)) is not None}
+    options = read_options({name: typed.pop(name) for name in _NODE_OPTIONS})
     if host_all and names:
         raise OptionError("--all hosts every node, so name none")
     names = [*net, *net.factors] if host_all else _node_names(net, names)
     changes: dict[str, Any] = {net[name].name: None for name in read_names(net, retract)}
     changes |= common.read_evidence(net, evidence)
     if options and not names:
-        raise OptionError(f"--{next(iter(options)).replace('_', '-')} goes with nodes to host")
+        raise OptionError(f"{flag_of(next(iter(options)))} goes with nodes to host")
     if (as_json or timeout) and not wait:
         raise OptionError(f"{'--json' if as_json else '--timeout'} goes with --wait")
     if not (names or changes or wait):
@@ -99,13 +110,18 @@ def _broker(password_file: str | None, **typed: Any) -> "Broker":
 
 
 async def _join(
-    net: "Network", run: str, broker: "Broker", names: Sequence[str], options: dict[str, Any],
-    changes: dict[str, Any], seconds: float | None,
-) -> "Result | None":  # fmt: skip
+    net: "Network",
+    run: str,
+    broker: "Broker",
+    names: Sequence[str],
+    options: dict[str, Any],
+    changes: dict[str, Any],
+    seconds: float | None,
+) -> "Result | None":
     import trio
 
     from .. import mqtt
-    from ..actors.exchange import bare_errors
+    from ..system.exception_groups import bare_errors
 
     result = None
     with bare_errors():
@@ -128,7 +144,8 @@ async def _join(
 def _show(result: "Result", as_json: bool) -> None:
     from ..views.text import first_few
 
-    names, waiting = list(result), result.details["waiting_for"]
+    names = list(result)
+    waiting = result.details["waiting_for"]
     if as_json:
         common.echo_json(report.as_json(result, names) | {"waiting_for": waiting})
     else:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from ..errors import FormatError
-from ..views.log import Log
+from ..views.log.log import Log
 from .common import check_outputs, echo
 from .logs import LogView, log_options
 
@@ -20,7 +20,8 @@ def command(saved: str, html: str | None, **typed: Any) -> None:
 
     LOG is a file that `pearlnet run --save-log` wrote.
     """
-    view, log = LogView(typed), Log.load(saved)
+    view = LogView(typed)
+    log = Log.load(saved)
     if html is None and not view.wanted:
         html = f"{os.path.splitext(saved)[0]}.html"  # noqa: PTH122 (Path would drop a leading ./)
         if os.path.lexists(html):

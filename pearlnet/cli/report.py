@@ -20,7 +20,9 @@ _MOST_WEIGHTS = 20
 
 def belief_lines(answer: Answer, names: Sequence[str], *, bars: bool) -> list[str]:
     """A printable line for each state. With ``bars`` they are coloured, and name each variable once."""
-    rows, values, errors = [], [], answer.standard_error
+    rows = []
+    values = []
+    errors = answer.standard_error
     for name in names:
         finding = answer.readout.findings.get(answer.model.numbers[name])
         belief = answer[name]
@@ -94,7 +96,8 @@ def _bar(value: float, mark: str) -> str:
 
 def _weight_lines(cutset: Sequence[str], weights: Mapping[tuple[str, ...], float]) -> list[str]:
     """The instantiations of a cutset, heaviest first."""
-    table, rows = np.asarray(weights), []
+    table = np.asarray(weights)
+    rows = []
     states = weights.states  # type: ignore[attr-defined]  # a Factor, which Answer cannot name
     for flat in np.argsort(-table, axis=None, kind="stable")[:_MOST_WEIGHTS]:
         labels = [

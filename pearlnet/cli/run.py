@@ -8,16 +8,16 @@ from typing import Any
 
 import click
 
+from ..api.network import Network
+from ..api.result import Result
 from ..errors import OptionError
-from ..files import replacing
 from ..model.network import frozen
-from ..network import Network
-from ..result import Result
-from ..settings import COMPILED
+from ..options import COMPILED
+from ..system.files import replacing
 from . import common, report
+from .flags import choose_runtime, inference_options, read_options, solve
 from .logs import LogView, explanation, log_options
 from .names import read_names
-from .options import choose_runtime, inference_options, read_options, solve
 
 
 @click.command()
@@ -45,7 +45,9 @@ def command(network: str, cases: str | None, output: str | None, **typed: Any) -
 
     Exit status: 0 for an answer, 2 for bad input, 3 if the run is oscillating, unconverged or incomplete.
     """
-    view, keep, blanks = LogView(typed), typed.pop("keep"), typed.pop("blank")
+    view = LogView(typed)
+    keep = typed.pop("keep")
+    blanks = typed.pop("blank")
     inputs = [network, "/dev/stdin" if cases == "-" else cases, *typed["evidence"]]
     common.check_outputs([output, typed["html"], typed["save_log"]], inputs)
     if cases is not None:
@@ -57,15 +59,21 @@ def command(network: str, cases: str | None, output: str | None, **typed: Any) -
 
 
 def _many(
-    network: str, cases: str, output: str | None, keep: tuple[str, ...], blanks: tuple[str, ...],
-    view: LogView, typed: dict[str, Any],
-) -> None:  # fmt: skip
-    from .cases import run_cases
+    network: str,
+    cases: str,
+    output: str | None,
+    keep: tuple[str, ...],
+    blanks: tuple[str, ...],
+    view: LogView,
+    typed: dict[str, Any],
+) -> None:
+    from .run_cases import run_cases
 
     single = ("evidence", "as_json", "explain", "html", "save_log", "log_limit")
     if flags := _flags(log=view.wanted, **{name.removeprefix("as_"): typed.pop(name) for name in single}):
         raise OptionError(f"{flags[0]} is for a single query, and does not go with --cases")
-    query, _ = typed.pop("query"), typed.pop("compiled")
+    query = typed.pop("query")
+    _ = typed.pop("compiled")
     options = read_options(typed)
     choose_runtime(options, compiled=["--cases"], tasks=[])
     net = common.open_network(network)
@@ -73,10 +81,20 @@ def _many(
 
 
 def _one(
-    network: str, output: str | None, view: LogView, *, evidence: Sequence[str], query: Sequence[str],
-    compiled: bool, as_json: bool, explain: Sequence[str], html: str | None, save_log: str | None,
-    log_limit: int | None, **typed: Any,
-) -> None:  # fmt: skip
+    network: str,
+    output: str | None,
+    view: LogView,
+    *,
+    evidence: Sequence[str],
+    query: Sequence[str],
+    compiled: bool,
+    as_json: bool,
+    explain: Sequence[str],
+    html: str | None,
+    save_log: str | None,
+    log_limit: int | None,
+    **typed: Any,
+) -> None:
     options = read_options(typed)
     logged = _flags(log=view.wanted, html=html, save_log=save_log, log_limit=log_limit)
     runtime = choose_runtime(options, compiled=_flags(compiled=compiled), tasks=logged)

@@ -21,7 +21,8 @@ def command(network: str, cases: int, seed: int, output: str | None) -> None:
     check_outputs([output], [network])
     model = open_network(network).freeze()
     labels = csv_cells(state for variable in model.variables for state in variable.states)
-    heading, done = [",".join(csv_cells(model.numbers))], 0
+    heading = [",".join(csv_cells(model.numbers))]
+    done = 0
     with csv_output(output) as write:
         for rows in sample_rows(model, cases, seed, labels):
             done += len(rows)

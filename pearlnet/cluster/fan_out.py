@@ -4,9 +4,9 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import chain, islice
 from typing import TypeVar
 
-from ..settings import TASKS, check_settings
-from .crew import Crew, Lost
-from .launch import open_crew, require_extra
+from ..options import TASKS, check_settings
+from .ray.launch import open_pool, require_extra
+from .ray.pool import Lost, Pool
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,27 +25,28 @@ def map_unordered(
     def results() -> Generator[R, None, None]:
         rest = iter(items)
         if first := list(islice(rest, workers)):
-            with open_crew(len(first), address) as crew:
-                yield from map_on(crew, function, chain(first, rest), len(first))
+            with open_pool(len(first), address) as pool:
+                yield from map_on(pool, function, chain(first, rest), len(first))
 
     return results()
 
 
 def map_on(
-    crew: Crew, function: Callable[[T], R], items: Iterable[T], workers: int
+    pool: Pool, function: Callable[[T], R], items: Iterable[T], workers: int
 ) -> Generator[R, None, None]:
     """``map_unordered`` on workers that are already there."""
-    rest, running = iter(items), dict[int, T]()
+    rest = iter(items)
+    running = dict[int, T]()
 
     def employ(worker: int, source: Iterable[T]) -> None:
         for item in islice(source, 1):
             running[worker] = item
-            crew.send(worker, _apply, function, item)
+            pool.send(worker, _apply, function, item)
 
     for worker in range(workers):
         employ(worker, rest)
     while running:
-        for worker, result in crew.collect().items():
+        for worker, result in pool.collect().items():
             item = running.pop(worker)
             if isinstance(result, Lost):
                 employ(worker, [item])

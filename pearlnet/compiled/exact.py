@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..answer import Answer, Readout, Status, impossible_at
-from ..graphs.graph import Graph
+from ..graphs.graph import Graph, Wiring
 from ..model.evidence import Findings, all_weights
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, aligned
@@ -24,16 +24,13 @@ class ExactSolver:
     """Answers queries on a graph with no loops."""
 
     def __init__(self, method: str, graph: Graph) -> None:
-        self.method, self.graph = method, graph
-        wiring = graph.wiring
-        self._plan = (
-            wiring.spec, wiring.spec_at, wiring.slot_at, wiring.cell_at, wiring.target, wiring.evidence_at,
-            wiring.walk, wiring.homeward, graph.table_at, graph.families.tables,
-        )  # fmt: skip
+        self.method = method
+        self.graph = graph
 
     def solve(self, findings: Findings) -> Answer:
         graph = self.graph
-        (beliefs, log_scale), log_totals = all_weights(graph.model, findings), np.empty(1)
+        (beliefs, log_scale) = all_weights(graph.model, findings)
+        log_totals = np.empty(1)
         jit.expect(2 * graph.steps)
         totals = self._run(1, beliefs, log_totals)
         if log_totals[0] == -math.inf:
@@ -45,8 +42,10 @@ class ExactSolver:
 
     def solve_many(self, weights: NDArray[Any], threads: int | None = None) -> tuple[Floats, Floats]:
         """Beliefs and ln P(e) for ``weights`` shaped (cases, states). An impossible case gets -inf."""
-        cases, steps = len(weights), 2 * self.graph.steps
-        beliefs, log_totals = np.empty(weights.shape), np.empty(cases)
+        cases = len(weights)
+        steps = 2 * self.graph.steps
+        beliefs = np.empty(weights.shape)
+        log_totals = np.empty(cases)
         side_by_side = jit.expect(cases * steps) and cases > 1 and self.graph.cells < _MOST_CELLS_IN_LANES
 
         def solve(lo: int, hi: int) -> None:
@@ -60,45 +59,52 @@ class ExactSolver:
     def _run(self, lanes: int, beliefs: Floats, log_totals: Floats) -> Floats:
         """Turn some cases' weights into beliefs, and return what each vertex summed to in the last."""
         graph = self.graph
-        cells = graph.size + 1 + graph.mail_size + graph.wiring.widest + graph.wiring.work
+        cells = graph.size + 1 + graph.inboxes_size + graph.wiring.widest + graph.wiring.work
         memory = np.empty(cells) if lanes == 1 else aligned(lanes * cells)
-        memory[: lanes * (graph.size + 1 + graph.mail_size)] = 1.0
+        memory[: lanes * (graph.size + 1 + graph.inboxes_size)] = 1.0
         kernel = _one_by_one if lanes == 1 else _side_by_side
-        kernel.run(*self._plan, memory, graph.wiring.widest, beliefs, log_totals)
+        kernel.run(graph.wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals)
         return memory
 
 
+# Two kernels, so that a single query does not wait for the vector version to be compiled.
 @jit.Kernel
 def _one_by_one(
-    spec: Ints, spec_at: Ints, slot_at: Ints, cell_at: Ints, target: Ints, evidence_at: Ints, walk: Ints,
-    homeward: Ints, table_at: Ints, tables: Floats, memory: Floats, widest: int,
-    beliefs: Floats, log_totals: Floats,
-) -> None:  # fmt: skip
-    plan = (spec, spec_at, slot_at, cell_at, target, evidence_at, walk, homeward, table_at)
-    _solve(plan, plain(tables), plain(memory), widest, beliefs, log_totals)
+    wiring: Wiring, table_at: Ints, tables: Floats, memory: Floats, beliefs: Floats, log_totals: Floats
+) -> None:
+    _solve(wiring, ints(table_at), plain(tables), plain(memory), beliefs, log_totals)
 
 
 @jit.Kernel
 def _side_by_side(
-    spec: Ints, spec_at: Ints, slot_at: Ints, cell_at: Ints, target: Ints, evidence_at: Ints, walk: Ints,
-    homeward: Ints, table_at: Ints, tables: Floats, memory: Floats, widest: int,
-    beliefs: Floats, log_totals: Floats,
-) -> None:  # fmt: skip
-    plan = (spec, spec_at, slot_at, cell_at, target, evidence_at, walk, homeward, table_at)
-    _solve(plan, shared(tables), lanes(memory), widest, beliefs, log_totals)
+    wiring: Wiring, table_at: Ints, tables: Floats, memory: Floats, beliefs: Floats, log_totals: Floats
+) -> None:
+    _solve(wiring, ints(table_at), shared(tables), lanes(memory), beliefs, log_totals)
 
 
 @jit.inlined
 def _solve(
-    plan: tuple[Ints, ...], tables: Cells, memory: Cells, widest: int, beliefs: Floats, log_totals: Floats,
-) -> None:  # fmt: skip
-    """Solve as many cases at a time as ``memory`` has lanes. It holds totals, mail, an output and work."""
-    spec, spec_at, slot_at, cell_at = ints(plan[0]), ints(plan[1]), ints(plan[2]), ints(plan[3])
-    target, evidence_at, walk, homeward = ints(plan[4]), ints(plan[5]), ints(plan[6]), ints(plan[7])
-    table_at, vertices, states, cells = ints(plan[8]), len(plan[6]), len(plan[5]), plan[3][-1]
-    mail = memory[vertices + 1 :]
-    out = mail[cells + states + 1 :]
-    count, raw, rows = width(memory), reals(mail), reals(beliefs)
+    wiring: Wiring, table_at: Cells, tables: Cells, memory: Cells, beliefs: Floats, log_totals: Floats
+) -> None:
+    """Solve as many cases at a time as ``memory`` has lanes. It holds totals, inboxes, an output and work."""
+    specs = ints(wiring.spec)
+    spec_at = ints(wiring.spec_at)
+    slot_at = ints(wiring.slot_at)
+    cell_at = ints(wiring.cell_at)
+    target = ints(wiring.target)
+    evidence_at = ints(wiring.evidence_at)
+    walk = ints(wiring.walk)
+    homeward = ints(wiring.homeward)
+    vertices = len(wiring.walk)
+    states = len(wiring.evidence_at)
+    cells = wiring.cell_at[-1]
+
+    inboxes = memory[vertices + 1 :]
+    out = inboxes[cells + states + 1 :]
+    work = out[wiring.widest :]
+    count = width(memory)
+    raw = reals(inboxes)
+    rows = reals(beliefs)
     for first in range(0, len(log_totals), count):
         cases = min(count, len(log_totals) - first)
         for lane in range(cases):
@@ -107,14 +113,20 @@ def _solve(
         for visit in range(2 * vertices):
             inward = visit < vertices
             v = walk[vertices - 1 - visit if inward else visit - vertices]
-            own, home, slot0 = spec[spec_at[v] :], homeward[v], slot_at[v]
+            spec = specs[spec_at[v] :]
+            home = homeward[v]
+            first_slot = slot_at[v]
             if inward and home == 0:
                 continue
-            lo, hi = (home, home + 1) if inward else (0, own[SLOTS] - (0 < home == own[SLOTS] - 1))
+            if inward:
+                lo, hi = home, home + 1
+            else:  # the homeward message is known already, and is left out if it comes last
+                lo, hi = 0, home if 0 < home == spec[SLOTS] - 1 else spec[SLOTS]
             total = memory[v if inward or home == 0 else vertices :]
-            fire(own, tables[table_at[v] :], mail[cell_at[slot0] :], out, total, out[widest:], lo, hi, 0.0)
-            for slot in range(slot0 + lo, slot0 + hi):
-                source, sink = out[cell_at[slot] - cell_at[slot0] :], mail[target[slot] :]
+            fire(spec, tables[table_at[v] :], inboxes[cell_at[first_slot] :], out, total, work, lo, hi, 0.0)
+            for slot in range(first_slot + lo, first_slot + hi):
+                source = out[cell_at[slot] - cell_at[first_slot] :]
+                sink = inboxes[target[slot] :]
                 for i in range(cell_at[slot + 1] - cell_at[slot]):
                     sink[i] = source[i]
         for lane in range(cases):
@@ -125,7 +137,8 @@ def _solve(
 
 def _log_product(totals: Cells, count: int, stride: int) -> float:
     """The log of a product of packed values, taking as few logs as is safe."""
-    log, product = 0.0, 1.0
+    log = 0.0
+    product = 1.0
     for i in range(count):
         total = totals[i * stride]
         if total < 1e-100:
@@ -133,5 +146,6 @@ def _log_product(totals: Cells, count: int, stride: int) -> float:
         else:
             product *= total
         if not 1e-100 < product < 1e100:
-            log, product = log + math.log(product), 1.0
+            log = log + math.log(product)
+            product = 1.0
     return log + math.log(product)

@@ -4,25 +4,38 @@ Each runs a round for every place in ``residuals``, or until a residual is under
 returns how many it ran.
 """
 
+from ..graphs.graph import Wiring
+from ..graphs.schedules import ResidualQueue
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
 from ..numerics.cells import Cells, highest, ints, lanes, plain, reals, width
 from ..numerics.tournament import replay
-from ..rules.damping import QUEUEING, gap, revise
+from ..rules.damping import QUEUEING, remaining_change, revise
 from ..rules.firing import LOOPY_FLOOR, fire
 from ..rules.spec import AT, FIRST_CHILD, SLOTS
-from .layout import CELL, COLUMNS, HI, LO, SPEC, TABLE, WIDTH
+from .layout import CELL, COLUMNS, HI, LO, SPEC, TABLE, WIDTH, Buffers, Layout
 
 
 @jit.Kernel
 def follow_turns(
-    spec: Ints, tables: Floats, route: Ints, inbox: Floats, arriving: Floats, sent: Floats, memory: Floats,
-    scratch: Floats, widest: int, damping: float, tol: float, residuals: Floats, program: Ints,
-) -> int:  # fmt: skip
+    layout: Layout, buffers: Buffers, damping: float, tol: float, residuals: Floats, program: Ints
+) -> int:
     """A round is the rows of ``program``. After each, ``inbox`` and ``arriving`` change places."""
-    heard, to_hear = reals(inbox), reals(arriving)
+    tables = layout.tables
+    sent = buffers.sent
+    scratch = buffers.scratch
+    heard = reals(buffers.inbox)
+    to_hear = reals(buffers.arriving)
     for done in range(len(residuals)):
-        residual, common = 0.0, (ints(spec), ints(route), to_hear, reals(memory), widest, damping)
+        residual = 0.0
+        common = (
+            ints(layout.spec),
+            ints(layout.route),
+            to_hear,
+            reals(buffers.memory),
+            layout.widest,
+            damping,
+        )
         for row in range(0, len(program), COLUMNS):
             turn = ints(program)[row:]
             if turn[WIDTH] == 1:
@@ -30,42 +43,70 @@ def follow_turns(
             else:
                 change = _send(turn, common, lanes(tables), lanes(heard), lanes(sent), lanes(scratch))
             residual = max(residual, change)
-        heard, to_hear, residuals[done] = to_hear, heard, residual
+        heard, to_hear = to_hear, heard
+        residuals[done] = residual
         if residual < tol:
             return done + 1
     return len(residuals)
 
 
 @jit.Kernel
-def follow_gaps(
-    spec: Ints, tables: Floats, route: Ints, inbox: Floats, sent: Floats, memory: Floats, scratch: Floats,
-    widest: int, damping: float, tol: float, residuals: Floats, units: Ints, slot_at: Ints, owner: Ints,
-    peer: Ints, messages: int, winners: Ints, gaps: Floats, settled: float,
-) -> int:  # fmt: skip
-    """A round is so many ``messages``, each time the one with the widest gap."""
-    common = (ints(spec), ints(route), reals(inbox), reals(memory), widest, damping)
-    table, heard, said, total = plain(tables), plain(inbox), plain(sent), plain(scratch)
+def follow_residuals(
+    layout: Layout,
+    buffers: Buffers,
+    damping: float,
+    tol: float,
+    residuals: Floats,
+    wiring: Wiring,
+    queue: ResidualQueue,
+    settled: float,
+) -> int:
+    """Each message in turn is the one with the largest remaining change, measured against ``settled``.
+
+    A round is as many messages as there are directed edges. ``layout.units`` is overwritten.
+    """
+    inbox = buffers.inbox
+    common = (
+        ints(layout.spec),
+        ints(layout.route),
+        reals(inbox),
+        reals(buffers.memory),
+        layout.widest,
+        damping,
+    )
+    tables = plain(layout.tables)
+    heard = plain(inbox)
+    said = plain(buffers.sent)
+    total = plain(buffers.scratch)
     fresh = total[1:]
+    winners = ints(queue.winners)
+    remaining = reals(queue.remaining)
     for done in range(len(residuals)):
         residual = 0.0
-        for _ in range(messages):
+        for _ in range(queue.ports):
             slot = winners[1]
-            for receiving in range(2):  # the sender's gap changes, and then all of the receiver's
-                v = owner[peer[slot] if receiving else slot]
-                turn = ints(units)[v * COLUMNS :]
-                own, cell = ints(spec)[turn[SPEC] :], turn[CELL]
+            for receiving in range(2):  # first the one message changes, and then all of its receiver's
+                v = wiring.owner[wiring.peer[slot] if receiving else slot]
+                first_slot = wiring.slot_at[v]
+                turn = ints(layout.units)[v * COLUMNS :]
+                spec = ints(layout.spec)[turn[SPEC] :]
+                cell = turn[CELL]
                 if receiving:
-                    lo, hi, own_table = own[FIRST_CHILD], own[SLOTS], table[turn[TABLE] :]
-                    fire(own, own_table, heard[cell:], fresh, total, fresh[widest:], lo, hi, LOOPY_FLOOR)
+                    lo, hi = spec[FIRST_CHILD], spec[SLOTS]
+                    table = tables[turn[TABLE] :]
+                    fire(spec, table, heard[cell:], fresh, total, fresh[layout.widest :], lo, hi, LOOPY_FLOOR)
                 else:
-                    lo, hi = turn[LO], turn[HI] = slot - slot_at[v], slot - slot_at[v] + 1
-                    residual = max(residual, _send(turn, common, table, heard, said, total))
+                    lo, hi = slot - first_slot, slot - first_slot + 1
+                    turn[LO] = lo
+                    turn[HI] = hi
+                    residual = max(residual, _send(turn, common, tables, heard, said, total))
                 for port in range(lo, hi):
-                    start, size, item = own[AT + port], own[AT + port + 1] - own[AT + port], slot_at[v] + port
-                    gaps[item] = gap(
+                    start = spec[AT + port]
+                    size = spec[AT + port + 1] - start
+                    remaining[first_slot + port] = remaining_change(
                         fresh[start:], said[cell + start :], heard[cell + start :], size, settled, QUEUEING
                     )
-                    replay(ints(winners), reals(gaps), len(gaps), item)
+                    replay(winners, remaining, len(queue.remaining), first_slot + port)
         residuals[done] = residual
         if residual < tol:
             return done + 1
@@ -74,12 +115,19 @@ def follow_gaps(
 
 @jit.inlined
 def _send(
-    turn: Cells, common: tuple[Cells, Cells, Cells, Cells, int, float], tables: Cells, inbox: Cells,
-    sent: Cells, scratch: Cells,
-) -> float:  # fmt: skip
+    turn: Cells,
+    common: tuple[Cells, Cells, Cells, Cells, int, float],
+    tables: Cells,
+    inbox: Cells,
+    sent: Cells,
+    scratch: Cells,
+) -> float:
     """One unit takes its turn. Returns its residual, and leaves the undamped messages in ``scratch[1:]``."""
     specs, route, arriving, memory, widest, damping = common
-    spec, cell, lo, hi, fresh = specs[turn[SPEC] :], turn[CELL], turn[LO], turn[HI], scratch[1:]
+    spec = specs[turn[SPEC] :]
+    cell = turn[CELL]
+    lo, hi = turn[LO], turn[HI]
+    fresh = scratch[1:]
     fire(spec, tables[turn[TABLE] :], inbox[cell:], fresh, scratch, fresh[widest:], lo, hi, LOOPY_FLOOR)
     residual = revise(spec, fresh, sent[cell:], memory[2 * cell :], lo, hi, damping)
     for place in range(cell + spec[AT + lo], cell + spec[AT + hi]):

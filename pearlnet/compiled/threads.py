@@ -34,7 +34,7 @@ def in_parallel(work: Callable[[int, int], None], items: int, steps_each: float,
 
 
 @contextmanager
-def crew(work: Callable[[int], None], size: int) -> Iterator[Callable[[], None]]:
+def in_lockstep(work: Callable[[int], None], size: int) -> Iterator[Callable[[], None]]:
     """Gives a function that runs ``work(0)`` to ``work(size - 1)`` side by side, the first on this thread."""
     orders: SimpleQueue[int] = SimpleQueue()  # several times quicker than a future for each
     outcomes: SimpleQueue[Exception | None] = SimpleQueue()

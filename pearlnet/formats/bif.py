@@ -4,11 +4,11 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from ..api.network import Network
 from ..errors import FormatError
-from ..network import Network
 from .bif_rows import Body, listed
 from .draft import Draft, unsupported
-from .text import QUOTED, Scanner, quote, spell_rows, without_comments, words
+from .tokens import QUOTED, Scanner, quote, spell_rows, without_comments, words
 
 _NAMELESS = "unknown"
 _BARE = re.compile(r"[\w.-]+")
@@ -36,9 +36,11 @@ def read(text: str) -> Network:
     """The network in a BIF file."""
     if "/" in text and ("//" in text or "/*" in text):
         text = without_comments(text, _COMMENT)
-    scanner, draft = Scanner(text), Draft()
+    scanner = Scanner(text)
+    draft = Draft()
     while (block := scanner.take(_BLOCK, "a network, variable or probability block"))[1]:
-        keyword, header = block[1].lower(), block[2]
+        keyword = block[1].lower()
+        header = block[2]
         if keyword == "probability":
             _probability(scanner, draft, header)
         elif keyword == "variable":
@@ -59,7 +61,8 @@ def _statements(scanner: Scanner, expected: str, *kinds: str) -> Iterator[re.Mat
 
 
 def _variable(scanner: Scanner, draft: Draft, name: str) -> None:
-    line, typed = scanner.line(), False
+    line = scanner.line()
+    typed = False
     for found in _statements(scanner, "a type, a property", "property", "states", "kind"):
         if found["kind"]:
             raise scanner.error(unsupported(name, found["kind"].lower()))
@@ -75,7 +78,8 @@ def _variable(scanner: Scanner, draft: Draft, name: str) -> None:
 
 
 def _probability(scanner: Scanner, draft: Draft, header: str) -> None:
-    line, header = scanner.line(), header.strip()
+    line = scanner.line()
+    header = header.strip()
     names = _members(header[1:-1], draft)
     if not (names and header.startswith("(") and header.endswith(")")):
         raise scanner.error("expected ( variable | parents ) after probability")

@@ -11,7 +11,7 @@ from ..errors import FormatError
 from ..model.labels import state_index
 from ..numerics.arrays import Floats, Ints
 from .draft import Family, child_slowest
-from .text import numbers, words
+from .tokens import numbers, words
 
 _BETWEEN_COMMAS = re.compile(r"(?:[(\[][^,()\[\]]*+,[^,()\[\]]*+[)\]]|[^,])++")
 
@@ -81,7 +81,8 @@ class Body:
         """For each row, its position in the table."""
         places = np.zeros(len(self.rows), np.int64)
         for axis, parent in enumerate(family.parents):
-            states, column = family.states[axis], self.labels[axis + 1 :: self.parents + 1]
+            states = family.states[axis]
+            column = self.labels[axis + 1 :: self.parents + 1]
             position = {state: i for i, state in enumerate(states)}
             for label in sorted(set(column).difference(position)):
                 position[label] = state_index(parent, states, label)

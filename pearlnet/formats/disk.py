@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from io import BufferedIOBase
 from pathlib import Path
 
-from ..collector import collecting_rarely
+from ..api.network import Network
 from ..errors import FormatError, TooLarge
-from ..files import FilePath, naming, replacing
-from ..network import Network
+from ..system.collector import collecting_rarely
+from ..system.files import FilePath, naming, replacing
 from . import bif, recognise, uai, uai_writing, xdsl
 from .limits import MAX_BYTES
-from .text import decode
+from .tokens import decode
 
 _WRITERS = {".bif": bif.write, ".xdsl": xdsl.write, ".uai": uai_writing.write}
 _GZIP_MAGIC = b"\x1f\x8b"

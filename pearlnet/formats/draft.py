@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+from ..api.network import Network
 from ..errors import FormatError, PearlnetError, TooLarge, hint
 from ..model.gates import GateDefinition
 from ..model.tables import SMALL_TABLE, Checked, checked_together
-from ..network import Network
 from ..numerics.arrays import Floats
 from .limits import Allowance
-from .text import numbers
+from .tokens import numbers
 
 Shape = tuple[int, ...]
 
@@ -79,7 +79,8 @@ class Draft:
             if name not in self._definitions:
                 self.define(name, (), _no_table)
         families = self._families()
-        net, ready = Network(self.name), self._small_tables(families)
+        net = Network(self.name)
+        ready = self._small_tables(families)
         for name in parents_first({name: families[name].parents for name in self._states}):
             parents, make, line, _ = self._definitions[name]
             try:
@@ -99,7 +100,8 @@ class Draft:
         return checked_together(tables)
 
     def _families(self) -> dict[str, Family]:
-        families, allowance = {}, Allowance()
+        families = {}
+        allowance = Allowance()
         for name, (parents, _, line, is_gate) in self._definitions.items():
             try:
                 states = [self._states[member] for member in (*parents, name)]
@@ -134,7 +136,8 @@ def parents_first(parents: Mapping[str, Sequence[str]]) -> Iterator[str]:
             done.add(start)
             yield start
             continue
-        path, trail = {start: iter(parents[start])}, [start]
+        path = {start: iter(parents[start])}
+        trail = [start]
         while trail:
             parent = next((name for name in path[trail[-1]] if name not in done), None)
             if parent is None:

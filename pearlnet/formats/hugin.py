@@ -4,10 +4,10 @@ import re
 from functools import partial
 from itertools import pairwise
 
+from ..api.network import Network
 from ..errors import FormatError
-from ..network import Network
 from .draft import Draft, child_fastest, unsupported
-from .text import Scanner, excerpt, without_comments, words
+from .tokens import Scanner, excerpt, without_comments, words
 
 _COMMENT = r"%[^\n]*+"
 _GAP = rf"(?:\s++|{_COMMENT})*+"
@@ -23,7 +23,8 @@ _ITEM = re.compile(
 
 def read(text: str) -> Network:
     """The network in a .net file. It may be wrapped in one class."""
-    scanner, draft = Scanner(text), Draft()
+    scanner = Scanner(text)
+    draft = Draft()
     classes = 0
     while (item := scanner.take(_ITEM, "a net, node or potential block")).lastgroup:
         if item["kind"] == "class":
@@ -80,7 +81,8 @@ def _states(attributes: dict[str, str]) -> list[str]:
     labels = _list(attributes.get("states", ""))
     if any(labels):
         return labels
-    subtype, values = _plain(attributes.get("subtype", "")), _list(attributes.get("state_values", ""))
+    subtype = _plain(attributes.get("subtype", ""))
+    values = _list(attributes.get("state_values", ""))
     if subtype == "boolean":
         return ["false", "true"]
     if subtype == "interval":

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..api.network import Network
 from ..errors import FormatError, ModelError, listing
 from ..model.labels import spell, spell_distinct
-from ..network import Network
 from ..numerics.arrays import Floats
 from .draft import Draft, Family
 
@@ -20,7 +20,8 @@ def from_pgmpy(model: Any) -> Network:
         return _pgmpy_markov(model)
     if not _is_a(model, "pgmpy", "DiscreteBayesianNetwork", "BayesianNetwork"):
         raise ModelError(f"expected a discrete, static network of pgmpy, but got a {type(model).__name__}")
-    draft, cpds = Draft(str(model.name or "")), {cpd.variable: cpd for cpd in model.get_cpds()}
+    draft = Draft(str(model.name or ""))
+    cpds = {cpd.variable: cpd for cpd in model.get_cpds()}
     with _as_model_error():
         for node in model.nodes():
             if not _is_a(cpd := cpds.get(node), "pgmpy", "TabularCPD"):
@@ -38,7 +39,8 @@ def _pgmpy_cpt(cpd: Any, family: Family) -> Floats:
 
 
 def _pgmpy_markov(model: Any) -> Network:
-    net, factors = Network(str(model.name or "")), model.get_factors()
+    net = Network(str(model.name or ""))
+    factors = model.get_factors()
     holders = {node: factor for factor in reversed(factors) for node in factor.variables}
     for node in model.nodes():
         if node in holders:

@@ -3,10 +3,10 @@
 import re
 from xml.etree.ElementTree import Element
 
+from ..api.network import Network
 from ..errors import FormatError
-from ..network import Network
 from . import bif, hugin, uai, xdsl, xml_tree, xmlbif
-from .text import excerpt
+from .tokens import excerpt
 
 _FIRST_WORD = re.compile(r"(?:\s++|(?://|%|#|c\b)[^\n]*+|/\*.*?(?:\*/|\Z))*+(<|\w*)", re.DOTALL)
 _READERS = {

@@ -7,13 +7,13 @@ from functools import cache
 
 import numpy as np
 
+from ..api.network import Network
 from ..errors import FormatError, TooLarge
 from ..model.tables import ROW_TOLERANCE, SMALL_TABLE, checked_together
-from ..network import Network
 from ..numerics.arrays import Floats
 from .draft import parents_first
 from .limits import MAX_STATES, Allowance
-from .text import numbers
+from .tokens import numbers
 from .uai_tables import Table, is_conditional, is_one_each, standard_bayes, standard_markov
 
 _COMMENT = re.compile(r"#[^\n]*+")
@@ -68,7 +68,8 @@ def _without_comments(text: str) -> str:
 
 
 def _parse(stream: _Stream) -> tuple[list[int], list[Table]]:
-    cards, allowance = stream.counted("the variables' sizes"), Allowance()
+    cards = stream.counted("the variables' sizes")
+    allowance = Allowance()
     for v, card in enumerate(cards):
         if card == 0:
             raise FormatError(f"variable {v} has no states")
@@ -113,7 +114,8 @@ def _build(cards: list[int], tables: list[Table], tolerance: float | None) -> Ne
         else:
             factors.append(table)
     ready = checked_together({v: values for v, (_, values) in own.items() if values.size <= SMALL_TABLE})
-    net, states = Network(), cache(positions)
+    net = Network()
+    states = cache(positions)
     for name in parents_first({v: own[v].scope[:-1] if v in own else () for v in positions(len(cards))}):
         if name in own:
             net.add(name, states(cards[int(name)]), own[name].scope[:-1], ready.get(name, own[name].values))

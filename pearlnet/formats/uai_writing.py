@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
-from ..network import Network
-from .text import spell_rows
+from ..api.network import Network
+from .tokens import spell_rows
 from .uai import positions
 
 

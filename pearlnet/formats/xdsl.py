@@ -15,13 +15,13 @@ from xml.etree.ElementTree import Element
 import msgspec
 import numpy as np
 
+from ..api.network import Network
 from ..errors import FormatError, TooLarge, hint
 from ..model.gates import NoisyMax
-from ..model.parts import Gate, Variable
-from ..network import Network
+from ..model.variables import Gate, Variable
 from ..numerics.arrays import Floats
 from .draft import Draft, Family, child_fastest, first_parent_fastest, shaped, unsupported
-from .text import numbers, spell_rows
+from .tokens import numbers, spell_rows
 from .xml_tree import error_at, line_of, one, optional, text_of
 
 _NAMES = "pearlnet_names_1"
@@ -38,7 +38,8 @@ def read(root: Element) -> Network:
     names = {node.get("id", ""): _name(node, renamed) for node, renamed in nodes.items()}
     draft = Draft(_name(root, _renamed(root)))
     for node, renamed in nodes.items():
-        name, line = names[node.get("id", "")], line_of(node)
+        name = names[node.get("id", "")]
+        line = line_of(node)
         kind = node.tag if node.get("dynamic") is None else "dynamic"
         if kind not in ("cpt", "deterministic", "noisymax"):
             raise error_at(node, unsupported(name, kind))
@@ -94,7 +95,8 @@ def _noisy_max(node: Element, family: Family) -> NoisyMax | Floats:
     strengths = numbers(optional(node, "strengths"))
     if len(strengths) != sum(cards):
         raise FormatError(f"it needs {sum(cards)} strengths, but has {len(strengths)}")
-    effects, at = {}, 0
+    effects = {}
+    at = 0
     for parent, card in zip(family.parents, cards, strict=True):
         owners = strengths[at : at + card]
         if sorted(owners) != list(range(card)):

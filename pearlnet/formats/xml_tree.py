@@ -71,7 +71,8 @@ def error_at(element: Element, problem: str) -> FormatError:
 
 
 def _parse(text: str, *, with_lines: bool) -> Element:
-    builder, parser = TreeBuilder(), expat.ParserCreate("utf-8")
+    builder = TreeBuilder()
+    parser = expat.ParserCreate("utf-8")
     document = builder.start("", {})
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -89,13 +90,16 @@ def _parse(text: str, *, with_lines: bool) -> Element:
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
     try:
-        data, at, end = memoryview(text.encode()), 0, _FIRST_PIECE
+        data = memoryview(text.encode())
+        at = 0
+        end = _FIRST_PIECE
         while at <= len(data):  # in growing pieces, so that endless nesting is refused early
             try:
                 parser.Parse(data[at:end], end > len(data))
             finally:  # what was built comes before any other fault in the file
                 _check_depth(document)
-            at, end = end, 8 * end
+            at = end
+            end = 8 * end
     except (expat.ExpatError, UnicodeError) as error:
         raise FormatError(f"the XML is malformed: {error}") from None
     _fold_names(document[0], parser.intern)

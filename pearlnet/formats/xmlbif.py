@@ -3,7 +3,7 @@
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from ..network import Network
+from ..api.network import Network
 from .draft import Draft, child_fastest, child_slowest, unsupported
 from .xml_tree import error_at, line_of, one, optional, text_of
 

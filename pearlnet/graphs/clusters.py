@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..model.frozen import Families, Model
+from ..model.variables import Variable
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
 from ..rules.spec import CLIQUE, write_header
-from .blocks import FREE, spec_room, write_tail
-from .graph import TAP, Graph, Wiring, wire
+from .clique_blocks import FREE, spec_room, write_tail
+from .graph import NO_PEER, Graph, Wiring, wire
 
 
 class Clusters(NamedTuple):
@@ -20,7 +21,7 @@ class Clusters(NamedTuple):
 
     Cluster c holds ``scope[scope_at[c]:scope_at[c + 1]]``. Edge e joins ``parent[e]`` to the
     higher-numbered ``child[e]`` and carries ``shared[shared_at[e]:shared_at[e + 1]]``. Family f's table
-    lives in cluster ``home[f]``. Variable v's evidence and belief live in ``tap_home[v]``, unless
+    lives in cluster ``home[f]``. Variable v's evidence and belief live in ``evidence_home[v]``, unless
     it is cut out: then ``fixed[v]`` is its state rather than FREE, and it appears in no cluster.
     """
 
@@ -31,7 +32,7 @@ class Clusters(NamedTuple):
     shared_at: Ints
     shared: Ints
     home: Ints
-    tap_home: Ints
+    evidence_home: Ints
     fixed: Ints
 
 
@@ -39,14 +40,16 @@ class ClusterGraph(Graph):
     """Clusters laid out for the clique rule. ``entries`` is their total size."""
 
     def __init__(self, model: Model, families: Families, clusters: Clusters, entries: float) -> None:
-        self.clusters, self.entries = clusters, entries
+        self.clusters = clusters
+        self.entries = entries
         jit.expect(_STEPS_PER_VARIABLE * len(clusters.scope) + 4 * entries)
         wiring, self._scope_at, self._scope = _build.run(*families[:4], *clusters, len(model.variables))
         super().__init__(model, families, wiring, np.zeros(len(wiring.spec_at), np.int64))
 
     @cached_property
     def names(self) -> Sequence[str]:
-        at, scope = self.clusters.scope_at.tolist(), self.clusters.scope.tolist()
+        at = self.clusters.scope_at.tolist()
+        scope = self.clusters.scope.tolist()
         seen: Counter[str] = Counter()
         names = []
         for c in range(self.size):
@@ -74,6 +77,19 @@ class ClusterGraph(Graph):
             held[cluster].append(family)
         return held
 
+    def held_variables(self, vertex: int) -> Sequence[Variable]:
+        return self._variables[vertex]
+
+    @cached_property
+    def _variables(self) -> list[list[Variable]]:
+        held: list[list[Variable]] = [[] for _ in range(self.size)]
+        homes = self.clusters.evidence_home.tolist()
+        fixed = self.clusters.fixed.tolist()
+        for v, variable in enumerate(self.model.variables):
+            if fixed[v] == FREE:
+                held[homes[v]].append(variable)
+        return held
+
     def _own_table(self, vertex: int) -> Floats:
         return self.families.tables  # read in place, by strides: a clique's tables are never copied
 
@@ -94,37 +110,44 @@ def _build(
     shared_at: Ints,
     shared: Ints,
     home: Ints,
-    tap_home: Ints,
+    evidence_home: Ints,
     fixed: Ints,
     visible: int,
 ) -> tuple[Wiring, Ints, Ints]:
     """The wiring, and the variables of each slot."""
-    clusters, edges = len(scope_at) - 1, len(parent)
+    clusters = len(scope_at) - 1
+    edges = len(parent)
 
-    # List every slot by kind (blank tap, variable's tap, port to a child, port to a parent), then sort.
-    holder, carries = np.zeros(clusters + visible + 2 * edges, np.int64), clusters + visible
-    taps, parents = np.zeros(clusters, np.int64), np.zeros(clusters, np.int64)
+    # List the blank evidence slots, the variables' own, and the ports to children and to parents; then sort.
+    holder = np.zeros(clusters + visible + 2 * edges, np.int64)
+    carries = clusters + visible
+    evidence_slots = np.zeros(clusters, np.int64)
+    parents = np.zeros(clusters, np.int64)
     for v in range(visible):
-        holder[clusters + v] = tap_home[v] if fixed[v] == FREE else clusters
+        holder[clusters + v] = evidence_home[v] if fixed[v] == FREE else clusters
         if fixed[v] == FREE:
-            taps[tap_home[v]] += 1
+            evidence_slots[evidence_home[v]] += 1
     for c in range(clusters):
-        holder[c] = clusters if taps[c] else c
-        taps[c] = max(taps[c], 1)
+        holder[c] = clusters if evidence_slots[c] else c
+        evidence_slots[c] = max(evidence_slots[c], 1)
     for e in range(edges):
-        holder[carries + e], holder[carries + edges + e] = parent[e], child[e]
+        holder[carries + e] = parent[e]
+        holder[carries + edges + e] = child[e]
         parents[child[e]] += 1
     slot_at, listed, slot_of = _group(holder, clusters)
 
     slots = slot_at[clusters]
-    peer, sizes = np.zeros(slots, np.int64), np.zeros(slots, np.int64)
-    over_at, over = np.zeros(slots + 1, np.int64), np.zeros(visible + 2 * len(shared), np.int64)
-    tapped = np.zeros(visible, np.int64)
+    peer = np.zeros(slots, np.int64)
+    sizes = np.zeros(slots, np.int64)
+    over_at = np.zeros(slots + 1, np.int64)
+    over = np.zeros(visible + 2 * len(shared), np.int64)
+    evidence_slot_of = np.zeros(visible, np.int64)
     for v in range(visible):
-        tapped[v] = slot_of[clusters + v] if fixed[v] == FREE else TAP
+        evidence_slot_of[v] = slot_of[clusters + v] if fixed[v] == FREE else NO_PEER
     for slot in range(slots):
-        item, end = listed[slot], over_at[slot]
-        peer[slot] = TAP
+        item = listed[slot]
+        end = over_at[slot]
+        peer[slot] = NO_PEER
         if item >= carries:
             peer[slot] = slot_of[item + edges if item < carries + edges else item - edges]
             e = (item - carries) % edges
@@ -134,7 +157,8 @@ def _build(
         elif item >= clusters:
             over[end] = item - clusters
             end += 1
-        over_at[slot + 1], sizes[slot] = end, 1
+        over_at[slot + 1] = end
+        sizes[slot] = 1
         for i in range(over_at[slot], end):
             sizes[slot] *= cards[over[i]]
 
@@ -143,26 +167,28 @@ def _build(
     for c in range(clusters):
         operands = slot_at[c + 1] - slot_at[c] + held_at[c + 1] - held_at[c]
         room += spec_room(cards, scope[scope_at[c] : scope_at[c + 1]], operands)
-    spec, spec_at = np.empty(room, np.int64), np.zeros(clusters + 1, np.int64)
+    spec = np.empty(room, np.int64)
+    spec_at = np.zeros(clusters + 1, np.int64)
     axis_of = np.zeros(len(cards), np.int64)
     for c in range(clusters):
-        own, first, last = spec[spec_at[c] :], slot_at[c], slot_at[c + 1]
-        write_header(own, CLIQUE, taps[c], parents[c], sizes[first:last])
-        variables, tables = scope[scope_at[c] : scope_at[c + 1]], held[held_at[c] : held_at[c + 1]]
+        own = spec[spec_at[c] :]
+        first = slot_at[c]
+        last = slot_at[c + 1]
+        write_header(own, CLIQUE, evidence_slots[c], parents[c], sizes[first:last])
+        variables = scope[scope_at[c] : scope_at[c + 1]]
+        tables = held[held_at[c] : held_at[c + 1]]
         length = write_tail(
             own, cards, fixed, variables, axis_of, over_at[first:], over, tables, family_at, family, table_at
         )
         spec_at[c + 1] = spec_at[c] + length
-    return wire(spec[: spec_at[clusters]], spec_at, slot_at, peer, tapped, cards), over_at, over
+    return wire(spec[: spec_at[clusters]], spec_at, slot_at, peer, evidence_slot_of, cards), over_at, over
 
 
 def _group(keys: Ints, groups: int) -> tuple[Ints, Ints, Ints]:
     """A stable counting sort by keys up to ``groups``: each group's start, the items, and their places."""
-    at, listed, place = (
-        np.zeros(groups + 3, np.int64),
-        np.zeros(len(keys), np.int64),
-        np.zeros(len(keys), np.int64),
-    )
+    at = np.zeros(groups + 3, np.int64)
+    listed = np.zeros(len(keys), np.int64)
+    place = np.zeros(len(keys), np.int64)
     for item in range(len(keys)):
         at[keys[item] + 2] += 1
     for group in range(groups + 1):

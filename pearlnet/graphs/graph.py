@@ -1,8 +1,8 @@
 """Vertices and the edges between them, in the flat arrays that every runtime reads.
 
 Slots and cells (see ``rules.spec``) are numbered through the whole graph. Every edge runs from a
-parent to a child with a higher number. A graph's *mail* is one array: all the inboxes, then a
-belief for each state of the model, then one cell that nobody reads.
+parent to a child with a higher number. A graph's *inboxes* are one array: what every slot has
+heard, then a belief for each state of the model, then one cell that nobody reads.
 """
 
 from abc import ABC, abstractmethod
@@ -12,12 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import OptionError, UnknownName, hint, listing
 from ..model.frozen import Families, Model
+from ..model.labels import Label, spell
+from ..model.variables import Variable
 from ..numerics.arrays import Floats, Ints, ranges
 from ..rules.firing import work_cells
 from ..rules.spec import AT, FIRST_CHILD, SLOTS
 
-TAP = -1  # the peer of a slot that is a tap
+NO_PEER = -1  # the peer of a slot that is an evidence slot
 
 
 class Wiring(NamedTuple):
@@ -26,11 +29,11 @@ class Wiring(NamedTuple):
     spec: Ints  #: the vertices' specs, end to end
     spec_at: Ints  #: by vertex
     slot_at: Ints  #: by vertex: its first slot
-    peer: Ints  #: by slot: the slot at the other end of its edge, or TAP
+    peer: Ints  #: by slot: the slot at the other end of its edge, or NO_PEER
     owner: Ints  #: by slot: its vertex
     cell_at: Ints  #: by slot: its first cell
-    target: Ints  #: by slot: where in the mail its output belongs
-    evidence_at: Ints  #: by state of the model: where in the mail its weight belongs
+    target: Ints  #: by slot: where in the inboxes its output belongs
+    evidence_at: Ints  #: by state of the model: where in the inboxes its weight belongs
     walk: Ints  #: the vertices, breadth first from the lowest in each component
     homeward: Ints  #: by vertex: which of its slots the walk came in by, or 0 for the first in a component
     component: Ints  #: by vertex: the first vertex of its component
@@ -47,7 +50,7 @@ class Vertex(NamedTuple):
     neighbours: Sequence[str]  #: in the order of its ports
     spec: Ints
     table: Floats
-    states: Sequence[str]  #: of its variable; empty for a factor or a clique
+    variables: Sequence[Variable]  #: one for each evidence slot; none if that slot is blank
 
 
 class Graph(ABC):
@@ -60,7 +63,7 @@ class Graph(ABC):
         self.table_at = table_at  #: by vertex: where its spec's table offsets count from
         self.size = len(wiring.walk)
         self.cells = wiring.cell_at.item(-1)
-        self.mail_size = self.cells + model.state_at[-1] + 1
+        self.inboxes_size = self.cells + model.state_at[-1] + 1
 
     @property
     @abstractmethod
@@ -83,8 +86,9 @@ class Graph(ABC):
     @abstractmethod
     def _own_table(self, vertex: int) -> Floats: ...
 
-    def _own_states(self, vertex: int) -> Sequence[str]:
-        return ()
+    @abstractmethod
+    def held_variables(self, vertex: int) -> Sequence[Variable]:
+        """The variables whose evidence and beliefs are at a vertex, in the order of its slots."""
 
     @cached_property
     def numbers(self) -> dict[str, int]:
@@ -94,18 +98,22 @@ class Graph(ABC):
     @cached_property
     def ports(self) -> Ints:
         """The slots that are ports: one for each directed edge."""
-        return np.flatnonzero(self.wiring.peer != TAP)
+        return np.flatnonzero(self.wiring.peer != NO_PEER)
 
     @cached_property
     def route(self) -> Ints:
-        """By cell: where in the mail its output belongs."""
+        """By cell: where in the inboxes its output belongs."""
         return ranges(self.wiring.target, np.diff(self.wiring.cell_at))
+
+    def is_iterative(self, method: str) -> bool:
+        """Whether messages are repeated until they settle, rather than sent once each and exact."""
+        return method == "loopy" or self.wiring.loops > 0
 
     def header(self, field: int) -> Ints:
         """One field of every vertex's spec."""
         return self.wiring.spec[self.wiring.spec_at[:-1] + field]
 
-    def tap(self, variable: int) -> tuple[int, int]:
+    def evidence_slot(self, variable: int) -> tuple[int, int]:
         """The vertex, and the slot within it, that takes a variable's evidence; (-1, -1) if cut out."""
         cell = self.wiring.evidence_at[self.model.state_at[variable]]
         if cell >= self.cells:
@@ -117,31 +125,70 @@ class Graph(ABC):
     @cached_property
     def _silence(self) -> Floats:
         sizes = np.diff(self.wiring.cell_at)
-        inboxes = np.repeat(np.where(self.wiring.peer == TAP, 1.0, 1.0 / sizes), sizes)
-        return np.concatenate([inboxes, np.ones(self.mail_size - self.cells)])
+        inboxes = np.repeat(np.where(self.wiring.peer == NO_PEER, 1.0, 1.0 / sizes), sizes)
+        return np.concatenate([inboxes, np.ones(self.inboxes_size - self.cells)])
 
-    def fresh_mail(self, weights: Floats) -> Floats:
-        """The mail before anything is sent: this evidence, and uniform messages."""
-        mail = self._silence.copy()
-        mail[self.wiring.evidence_at] = weights
-        return mail
+    def silent_inboxes(self, weights: Floats) -> Floats:
+        """The inboxes before anything is sent: this evidence, and uniform messages."""
+        inboxes = self._silence.copy()
+        inboxes[self.wiring.evidence_at] = weights
+        return inboxes
 
     def vertex(self, vertex: int) -> Vertex:
         """One vertex on its own."""
-        spec_at, names = self.wiring.spec_at.data, self.names
+        spec_at = self.wiring.spec_at.data
+        names = self.names
         spec = self.wiring.spec[spec_at[vertex] : spec_at[vertex + 1]]
         neighbours = [names[other] for other in self.neighbours(vertex)]
-        return Vertex(names[vertex], neighbours, spec, self._own_table(vertex), self._own_states(vertex))
+        return Vertex(names[vertex], neighbours, spec, self._own_table(vertex), self.held_variables(vertex))
 
     def neighbours(self, vertex: int) -> list[int]:
         """The vertices at the other end of a vertex's ports, in order."""
         across, slot_at = self._across
-        return [other for other in across[slot_at[vertex] : slot_at[vertex + 1]] if other != TAP]
+        return [other for other in across[slot_at[vertex] : slot_at[vertex + 1]] if other != NO_PEER]
 
     @cached_property
     def _across(self) -> tuple[list[int], list[int]]:
         peer = self.wiring.peer
-        return np.where(peer == TAP, TAP, self.wiring.owner[peer]).tolist(), self.wiring.slot_at.tolist()
+        return np.where(
+            peer == NO_PEER, NO_PEER, self.wiring.owner[peer]
+        ).tolist(), self.wiring.slot_at.tolist()
+
+    def find(self, label: Label, who_names: str) -> int:
+        """The vertex of this name or, in a graph of clusters, the one that takes this variable's evidence."""
+        name = spell(label)
+        if name in self.numbers:
+            return self.numbers[name]
+        if name not in self.model.numbers:
+            raise UnknownName(f"{who_names} {name!r}, but there is no such node; {hint(name, self.numbers)}")
+        vertex, _ = self.evidence_slot(self.model.numbers[name])
+        if vertex < 0:
+            raise OptionError(
+                f"{who_names} {name}, whose state is known, so it is in none of {listing(self.names)}"
+            )
+        return vertex
+
+    def edge_names(self, ports: Ints) -> list[tuple[str, str]]:
+        """The (sender, receiver) of the message that leaves by each of these ports."""
+        owner = self.wiring.owner
+        senders = map(self.names.__getitem__, owner[ports].tolist())
+        receivers = map(self.names.__getitem__, owner[self.wiring.peer[ports]].tolist())
+        return list(zip(senders, receivers, strict=True))
+
+    def slots_of(self, vertices: Ints) -> Ints:
+        """The slots of these vertices, end to end."""
+        first = self.wiring.slot_at[vertices]
+        return ranges(first, self.wiring.slot_at[vertices + 1] - first)
+
+    def evidence_cells(self, variable: int) -> Ints:
+        """Where a variable's evidence is in the inboxes."""
+        state_at = self.model.state_at
+        return self.wiring.evidence_at[state_at[variable] : state_at[variable + 1]]
+
+    def cells_of(self, slots: Ints) -> Ints:
+        """Where the cells of these slots are in the inboxes, end to end."""
+        first = self.wiring.cell_at[slots]
+        return ranges(first, self.wiring.cell_at[slots + 1] - first)
 
     def find_loop(self) -> list[str]:
         """The names around one loop, or none."""
@@ -163,45 +210,64 @@ class Graph(ABC):
         return [self.names[vertex] for vertex in around]
 
 
-def wire(spec: Ints, spec_at: Ints, slot_at: Ints, peer: Ints, tapped: Ints, cards: Ints) -> Wiring:
-    """Finish a graph from its specs and edges. ``tapped`` is each of the model's variables' tap, or TAP."""
-    vertices, slots = len(slot_at) - 1, len(peer)
-    owner, cell_at, target = (
-        np.zeros(slots, np.int64),
-        np.zeros(slots + 1, np.int64),
-        np.zeros(slots, np.int64),
-    )
+def wire(spec: Ints, spec_at: Ints, slot_at: Ints, peer: Ints, evidence_slot_of: Ints, cards: Ints) -> Wiring:
+    """Finish a graph from its specs and edges.
+
+    ``evidence_slot_of`` gives the evidence slot of each of the model's variables, or NO_PEER.
+    """
+    vertices = len(slot_at) - 1
+    slots = len(peer)
+    owner = np.zeros(slots, np.int64)
+    cell_at = np.zeros(slots + 1, np.int64)
+    target = np.zeros(slots, np.int64)
     widest = work = ports = 0
     for vertex in range(vertices):
-        own, first = spec[spec_at[vertex] :], slot_at[vertex]
+        own = spec[spec_at[vertex] :]
+        first = slot_at[vertex]
         for slot in range(own[SLOTS]):
             owner[first + slot] = vertex
             cell_at[first + slot + 1] = cell_at[first] + own[AT + slot + 1]
-        widest, work = max(widest, own[AT + own[SLOTS]]), max(work, work_cells(own))
+        widest = max(widest, own[AT + own[SLOTS]])
+        work = max(work, work_cells(own))
         ports += own[SLOTS] - own[FIRST_CHILD]
 
     states = 0
-    for variable in range(len(tapped)):
+    for variable in range(len(evidence_slot_of)):
         states += cards[variable]
     for slot in range(slots):
-        target[slot] = cell_at[slots] + states if peer[slot] == TAP else cell_at[peer[slot]]
-    evidence_at, state = np.zeros(states, np.int64), 0
-    for variable in range(len(tapped)):
+        target[slot] = cell_at[slots] + states if peer[slot] == NO_PEER else cell_at[peer[slot]]
+    evidence_at = np.zeros(states, np.int64)
+    state = 0
+    for variable in range(len(evidence_slot_of)):
         first = cell_at[slots] + state  # a variable that was cut out believes its evidence
-        if tapped[variable] != TAP:
-            target[tapped[variable]] = first
-            first = cell_at[tapped[variable]]
+        if evidence_slot_of[variable] != NO_PEER:
+            target[evidence_slot_of[variable]] = first
+            first = cell_at[evidence_slot_of[variable]]
         for x in range(cards[variable]):
             evidence_at[state + x] = first + x
         state += cards[variable]
 
-    walk, homeward = np.zeros(vertices, np.int64), np.zeros(vertices, np.int64)
+    walk = np.zeros(vertices, np.int64)
+    homeward = np.zeros(vertices, np.int64)
     component = np.zeros(vertices, np.int64)
     components = _walk(slot_at, peer, owner, walk, homeward, component)
     return Wiring(
-        spec, spec_at, slot_at, peer, owner, cell_at, target, evidence_at, walk, homeward, component,
-        components, int(ports // 2 - vertices + components), int(widest), int(work),
-    )  # fmt: skip
+        spec,
+        spec_at,
+        slot_at,
+        peer,
+        owner,
+        cell_at,
+        target,
+        evidence_at,
+        walk,
+        homeward,
+        component,
+        components,
+        int(ports // 2 - vertices + components),
+        int(widest),
+        int(work),
+    )
 
 
 def _walk(slot_at: Ints, peer: Ints, owner: Ints, walk: Ints, homeward: Ints, component: Ints) -> int:
@@ -219,7 +285,7 @@ def _walk(slot_at: Ints, peer: Ints, owner: Ints, walk: Ints, homeward: Ints, co
             done += 1
             for slot in range(slot_at[vertex], slot_at[vertex + 1]):
                 other = owner[peer[slot]]
-                if peer[slot] != TAP and other != root and not homeward[other]:
+                if peer[slot] != NO_PEER and other != root and not homeward[other]:
                     homeward[other] = peer[slot] - slot_at[other]
                     walk[found] = other
                     found += 1

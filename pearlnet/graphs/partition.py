@@ -12,7 +12,8 @@ def partition(graph: Graph, parts: int) -> Ints:
     """Each vertex's part, numbered from 0 with none empty. A small graph may get fewer than asked for."""
     import pymetis
 
-    wiring, parts = graph.wiring, min(parts, graph.size)
+    wiring = graph.wiring
+    parts = min(parts, graph.size)
     if parts < 2:
         return np.zeros(graph.size, np.int64)
     costs = 1 + np.diff(wiring.cell_at) // _CELLS_PER_MESSAGE  # by slot

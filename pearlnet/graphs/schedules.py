@@ -12,7 +12,7 @@ import numpy as np
 from ..numerics.arrays import Floats, Ints
 from ..numerics.tournament import hold
 from ..rules.spec import FIRST_CHILD, FIRST_PARENT, SLOTS
-from .graph import TAP, Graph
+from .graph import NO_PEER, Graph
 
 
 class Turns(NamedTuple):
@@ -51,31 +51,35 @@ def _sequential(graph: Graph) -> Turns:
     for child, parent in zip(here[here > there].tolist(), there[here > there].tolist(), strict=True):
         if depths[child] <= depths[parent]:
             depths[child] = depths[parent] + 1
-    vertex, depth, middle = np.arange(graph.size), np.array(depths, np.int64), graph.header(FIRST_PARENT)
-    up, down = (
-        (vertex, middle, graph.header(SLOTS), -depth),
-        (vertex, graph.header(FIRST_CHILD), middle, depth),
-    )
+    vertex = np.arange(graph.size)
+    depth = np.array(depths, np.int64)
+    middle = graph.header(FIRST_PARENT)
+    up = (vertex, middle, graph.header(SLOTS), -depth)
+    down = (vertex, graph.header(FIRST_CHILD), middle, depth)
     return _turns(*np.concatenate([up, down], axis=1))
 
 
 def _shuffled(everyone: Turns, seed: int) -> Iterator[Turns]:
     """One vertex at a time, in a new order each round."""
-    rng, steps = np.random.default_rng(seed), np.arange(len(everyone.vertex))
+    rng = np.random.default_rng(seed)
+    steps = np.arange(len(everyone.vertex))
     while True:
         order = rng.permutation(len(steps))
         yield Turns(everyone.vertex[order], everyone.lo[order], everyone.hi[order], steps)
 
 
 class ResidualQueue(NamedTuple):
-    """The next message is that of the slot ``winners[1]``, whose gap is the widest."""
+    """The next message is that of the slot ``winners[1]``, which has the largest remaining change."""
 
     winners: Ints
-    gaps: Floats
+    remaining: Floats  #: by slot
+    ports: int  #: how many of the slots send messages
 
     @classmethod
-    def of(cls, graph: Graph, gaps: Floats) -> "ResidualQueue":
-        """A queue from the gap of every slot."""
-        queue = cls(np.zeros(2 * len(gaps), np.int64), np.where(graph.wiring.peer == TAP, -1.0, gaps))
-        hold(queue.winners.data, queue.gaps.data, len(gaps))
+    def of(cls, graph: Graph, remaining: Floats) -> "ResidualQueue":
+        """A queue from the remaining change of every slot."""
+        slots = len(remaining)
+        keys = np.where(graph.wiring.peer == NO_PEER, -1.0, remaining)
+        queue = cls(np.zeros(2 * slots, np.int64), keys, len(graph.ports))
+        hold(queue.winners.data, queue.remaining.data, slots)
         return queue

@@ -30,7 +30,8 @@ from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import logs_of
 
 _MARGIN = 1e-9  # far more than rounding can take off the radius
-_STEPS_PER_LOOK, _MOST_LOOKS = 50, 60
+_STEPS_PER_LOOK = 50
+_MOST_LOOKS = 60
 _SETTLED = 1e-6  # a bound that gains less than this share between looks is as tight as is useful
 _FLOOR = 1e-200  # keeps x positive
 
@@ -64,9 +65,11 @@ class _Tables:
     """The logarithms of a model's tables, with NaN in every entry of a state that is ruled out."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.families = model, model.chained
+        self.model = model
+        self.families = model.chained
         self.logs = logs_of(self.families.tables)
-        scope, self.cards = self.families.scope.tolist(), self.families.cards.tolist()
+        scope = self.families.scope.tolist()
+        self.cards = self.families.cards.tolist()
         self.scopes = [scope[lo:hi] for lo, hi in itertools.pairwise(self.families.scope_at.tolist())]
 
     def strike_out(self, findings: Findings) -> None:
@@ -85,7 +88,8 @@ class _Tables:
 
     def _narrow(self, f: int, possible: dict[int, np.ndarray]) -> Iterator[int]:
         """Bring table f up to date, and yield the variables from which it takes a state."""
-        scope, at = self.scopes[f], self.families.table_at
+        scope = self.scopes[f]
+        at = self.families.table_at
         table = self.logs[at[f] : at[f + 1]].reshape([self.cards[v] for v in scope])
         for axis, v in enumerate(scope):
             if v in possible:
@@ -107,7 +111,8 @@ class _Tables:
         found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
         for shape, alike in by_shape.items():
             entries = self.families.table_at[alike][:, None] + np.arange(math.prod(shape))
-            tables, first = self.logs[entries].reshape(len(alike), *shape), self.families.scope_at[alike]
+            tables = self.logs[entries].reshape(len(alike), *shape)
+            first = self.families.scope_at[alike]
             for i, j in itertools.permutations(range(len(shape)), 2):
                 pairs = np.moveaxis(tables, (i + 1, j + 1), (1, 2))
                 strength = _strength(pairs.reshape(len(alike), shape[i], shape[j], -1))
@@ -127,7 +132,8 @@ def _strength(logs: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         for a in range(logs.shape[1] - 1):
             ratios = logs[:, a, None] - logs[:, a + 1 :]
-            high, low = np.fmax.reduce(ratios, axis=3), np.fmin.reduce(ratios, axis=3)
+            high = np.fmax.reduce(ratios, axis=3)
+            low = np.fmin.reduce(ratios, axis=3)
             rise = high[..., 1:] - np.fmin.accumulate(low, axis=2)[..., :-1]
             fall = np.fmax.accumulate(high, axis=2)[..., :-1] - low[..., 1:]
             widest = np.fmax(widest, np.fmax.reduce(np.fmax(rise, fall), axis=(1, 2), initial=0.0))
@@ -136,7 +142,8 @@ def _strength(logs: Floats) -> Floats:
 
 def _on_loops(couplings: _Couplings, model: Model) -> _Couplings:
     """Strip the trees that hang from the loops. They add nothing to the radius, but would slow its bound."""
-    families, variables = model.chained, len(model.chained.cards)
+    families = model.chained
+    variables = len(model.chained.cards)
     table_of = np.repeat(np.arange(len(families.scope_at) - 1), np.diff(families.scope_at)) + variables
     ends = list(zip(families.scope.tolist(), table_of.tolist(), strict=True))
     edges_at = defaultdict(set)
@@ -161,10 +168,12 @@ def _radius(couplings: _Couplings, variable_of: Ints) -> float:
     if not len(couplings.to):
         return 0.0
     edges, numbers = np.unique([couplings.to, couplings.source], return_inverse=True)
-    (to, source), variable = numbers.reshape(2, -1), variable_of[edges]
+    (to, source) = numbers.reshape(2, -1)
+    variable = variable_of[edges]
     round_up = 1 + np.finfo(float).eps * (2 + np.bincount(variable))  # so that subtracting loses nothing
 
-    x, bound = np.ones(len(edges)), math.inf
+    x = np.ones(len(edges))
+    bound = math.inf
     for _ in range(_MOST_LOOKS):
         before = bound
         for _ in range(_STEPS_PER_LOOK):

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import printable
 from ..formats.spreadsheet import defuse, restore
+from ..options import OPTIONS, SWEPT, weight_or_word
 from .measures import Errors
 
 #: The last cell of every row. It gives the version, and shows that the row was written to its end.
@@ -36,26 +37,47 @@ def _damping(cell: str) -> float | str:
     return "adaptive" if cell.casefold() == "adaptive" else _number(cell)
 
 
+def _reader_for(option: str) -> Callable[[str], Any]:
+    readers: dict[Any, Callable[[str], Any]] = {
+        int: _whole,
+        float: _number,
+        bool: _flag,
+        weight_or_word: _damping,
+    }
+    return readers.get(OPTIONS[option].values.parse, restore)
+
+
 _Readers = dict[str, Callable[[str], Any]]
 
 #: The generators' own arguments.
 PARAMETERS: _Readers = {
-    "states": _whole, "max_parents": _whole, "window": _whole, "columns": _whole, "coupling": _number,
-    "findings": _whole, "causes": _number, "prior": _number, "leak": _number,
-}  # fmt: skip
+    "states": _whole,
+    "max_parents": _whole,
+    "window": _whole,
+    "columns": _whole,
+    "coupling": _number,
+    "findings": _whole,
+    "causes": _number,
+    "prior": _number,
+    "leak": _number,
+}
 #: With a seed, these say what is asked,
 PROBLEM: _Readers = {"network": restore, "digest": str, "size": _whole, **PARAMETERS, "evidence": str}
 #: and these how it is answered.
-SETTING: _Readers = {
-    "method": str, "runtime": str, "schedule": str, "damping": _damping, "accelerate": _flag,
-    "max_table": _whole, "links": restore, "start": str, "tol": _number, "max_rounds": _whole,
-    "samples": _whole,
-}  # fmt: skip
+SETTING: _Readers = {"method": str, "runtime": str, **{name: _reader_for(name) for name in SWEPT}}
 OUTCOME: _Readers = {
-    "variables": _whole, "observed": _whole, "status": str.casefold, "period": _whole, "rounds": _whole,
-    "messages": _whole, "seconds": _number, "residual": _number, **dict.fromkeys(Errors._fields, _number),
-    "note": restore, "pearlnet": str,
-}  # fmt: skip
+    "variables": _whole,
+    "observed": _whole,
+    "status": str.casefold,
+    "period": _whole,
+    "rounds": _whole,
+    "messages": _whole,
+    "seconds": _number,
+    "residual": _number,
+    **dict.fromkeys(Errors._fields, _number),
+    "note": restore,
+    "pearlnet": str,
+}
 COLUMNS: _Readers = {"run": str.casefold, **PROBLEM, "seed": _whole, **SETTING, **OUTCOME, "format": str}
 
 

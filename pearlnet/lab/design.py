@@ -6,15 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ..actors.links import Links, Partition
 from ..errors import OptionError
-from ..settings import COMPILED, TASKS, Settings, check_settings
+from ..options import COMPILED, OPTIONS, SWEPT, TASKS, check_settings
+from ..simulator.links import Links, Partition
 from .columns import SETTING, Row, from_cell, to_cell
 from .problems import Problem
 
 #: Where two options clash, the later one gives way.
-OPTIONS = ("links", "schedule", "damping", "accelerate", "max_table", "start", "tol", "max_rounds", "samples")
-_DEFAULTS = Settings(COMPILED)
+_BY_PRECEDENCE = sorted(SWEPT, key=lambda name: name != "links")
 
 
 class Setting(NamedTuple):
@@ -48,8 +47,8 @@ def list_settings(methods: Sequence[str], axes: Mapping[str, Sequence[Any]]) -> 
         for value in values:
             _check_value(name, value)
     settings: dict[tuple[Any, ...], Setting] = {}
-    for method, *values in itertools.product(methods, *(axes.get(name, [None]) for name in OPTIONS)):
-        setting = _usable(method, dict(zip(OPTIONS, values, strict=True)))
+    for method, *values in itertools.product(methods, *(axes.get(name, [None]) for name in _BY_PRECEDENCE)):
+        setting = _usable(method, dict(zip(_BY_PRECEDENCE, values, strict=True)))
         settings.setdefault(tuple(setting.row().values()), setting)
     return list(settings.values())
 
@@ -83,7 +82,7 @@ def _check_value(name: str, value: Any) -> None:
     """A value that no method would take is a mistake, not something to skip."""
     if name in ("schedule", "start") and not isinstance(value, str):
         raise OptionError(f"a sweep takes each {name} by name, not {value!r:.60}")
-    method = "gibbs" if name == "samples" else "join-graph"
+    method = (OPTIONS[name].methods or ["join-graph"])[-1]
     check_settings(_runtime({name: value}), {"method": method, name: value})
 
 
@@ -96,7 +95,7 @@ def _usable(method: str, wanted: Mapping[str, Any]) -> Setting:
     """Take each option in turn if it goes with those before; failing that, its default if that does."""
     options: dict[str, Any] = {"method": method}
     for name, value in wanted.items():
-        default = "asynchronous" if name == "schedule" and "links" in options else getattr(_DEFAULTS, name)
+        default = "asynchronous" if name == "schedule" and "links" in options else OPTIONS[name].default
         for choice in (value, default):
             if choice is not None and _go_together({**options, name: choice}):
                 options[name] = choice

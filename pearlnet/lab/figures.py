@@ -11,17 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import FormatError, OptionError, listing
-from ..files import FilePath, replacing
-from .attempts import Trace
+from ..system.files import FilePath, replacing
 from .columns import PROBLEM, SETTING, Row
 from .summary import SETTLED, describe, grouped, telling
+from .trial import Trace
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MOST_PROBLEMS = 12  # more than this share one row of figures
-_MOST_CURVES, _MOST_POINTS = 10, 3000  # for each setting in one figure
+_MOST_CURVES = 10  # for each setting in one figure
+_MOST_POINTS = 3000  # for each setting in one figure
 _LEAST_RESIDUAL = 1e-17  # where a residual of zero is drawn
 _DASHES = ("-", "--", ":", "-.")
 
@@ -55,7 +56,8 @@ def draw(rows: Sequence[Row], traces: Mapping[str, Trace]) -> "Figure":
         panels[0].set_title(title.replace("$", r"\$"), loc="left", fontweight="bold", fontsize=10)
         sent = [row["messages"] for row in group if row["messages"]] or [1]
         for alike in grouped(group, SETTING):
-            style, kept = styles[_setting(alike[0])], [traces.get(row["run"], {}) for row in alike]
+            style = styles[_setting(alike[0])]
+            kept = [traces.get(row["run"], {}) for row in alike]
             _residuals(panels[0], kept, style)
             _share_converged(panels[1], alike, (min(sent) / 1.5, max(sent) * 1.1), style)
             _marginals(panels[2], alike, kept, style)

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..answer import Answer
-from ..compiled import tracking
+from ..convergence import tracking
 from ..errors import OptionError
 from ..model.frozen import Model
-from ..model.parts import Variable
+from ..model.variables import Variable
 from ..numerics.arrays import Floats
 
 Distribution = Mapping[Any, float] | ArrayLike
@@ -36,7 +36,8 @@ def compare(result: Answer, reference: Mapping[Any, Any]) -> Errors:
 
 def errors_of(result: Answer, reference: Floats) -> Errors:
     """``compare``, for a reference with a number for each state of the model."""
-    model, beliefs = result.model, result.readout.beliefs
+    model = result.model
+    beliefs = result.readout.beliefs
     scored = ~np.isnan(reference[model.state_at[:-1]])
     scored[[v for v, finding in result.readout.findings.items() if isinstance(finding, int)]] = False
     if not scored.any():

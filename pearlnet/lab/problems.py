@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import examples, generators
+from ..api.network import Network
 from ..errors import FormatError, OptionError, hint, listing, printable
 from ..formats import load, load_evidence
+from ..library import examples, generators
 from ..methods.sampling import sample
 from ..model.evidence import Evidence, all_weights, check_evidence
 from ..model.frozen import Model
-from ..network import Network
 from .columns import PARAMETERS, Row
 
 FAMILIES: dict[str, Callable[..., Network]] = {name: getattr(generators, name) for name in generators.__all__}
@@ -120,7 +120,8 @@ def _open(source: Source) -> tuple[str, Network, Path | None]:
             return path.name, examples.ALL[path.name](), None
         known = [*FAMILIES, *examples.ALL]
         raise FormatError(f"there is no family, example or file {source!r}; {hint(path.name, known)}")
-    net, beside = load(path), path.with_name(path.name.removesuffix(".gz") + ".evid")
+    net = load(path)
+    beside = path.with_name(path.name.removesuffix(".gz") + ".evid")
     return path.name, net, beside if beside.is_file() else None
 
 

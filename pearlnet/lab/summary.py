@@ -13,12 +13,17 @@ SETTLED = (Status.EXACT, Status.CONVERGED, Status.SAMPLED)
 
 #: What is reported of a group, with its heading and format.
 _MEASURES = {
-    "runs": ("runs", "d"), "converged": ("converged", ".0%"), "oscillating": ("oscillating", ".0%"),
-    "incomplete": ("incomplete", ".0%"), "no_answer": ("no answer", "d"),
-    "rounds": ("rounds", ",.0f"), "messages": ("messages", ",.0f"),
-    "seconds": ("seconds", ".2g"), "mean_hellinger": ("mean error", ".1e"),
+    "runs": ("runs", "d"),
+    "converged": ("converged", ".0%"),
+    "oscillating": ("oscillating", ".0%"),
+    "incomplete": ("incomplete", ".0%"),
+    "no_answer": ("no answer", "d"),
+    "rounds": ("rounds", ",.0f"),
+    "messages": ("messages", ",.0f"),
+    "seconds": ("seconds", ".2g"),
+    "mean_hellinger": ("mean error", ".1e"),
     "worst_hellinger": ("worst error", ".1e"),
-}  # fmt: skip
+}
 _RARE = ("incomplete", "no_answer")  # shown only if there are any
 _KEY = (
     "rounds, messages: medians of the runs that converged. seconds: median. "

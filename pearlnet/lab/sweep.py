@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import FormatError
-from ..files import FilePath
+from ..system.files import FilePath
 from ..views.beliefs import data_frame
-from .attempts import Trace
 from .columns import COLUMNS, Row
 from .figures import draw, save
-from .ledger import Ledger
+from .results_file import ResultsFile
 from .summary import as_text, summarise
+from .trial import Trace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +23,8 @@ class Sweep:
     """The ``rows`` of a sweep, each a dict with the CSV's columns. Printing it gives the summary table."""
 
     def __init__(self, rows: list[Row], traces: Mapping[str, Trace]) -> None:
-        self.rows, self._traces = rows, traces
+        self.rows = rows
+        self._traces = traces
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -57,5 +58,5 @@ def read_sweep(path: FilePath) -> Sweep:
     """Every finished run in a sweep's CSV file, also while more are being added."""
     if not Path(path).exists():
         raise FormatError(f"cannot read {path}: there is no such file")
-    ledger = Ledger(path)
-    return Sweep(list(ledger.rows().values()), ledger.traces())
+    results = ResultsFile(path)
+    return Sweep(list(results.rows().values()), results.traces())

@@ -16,8 +16,8 @@ from ..model.labels import Label, spell_distinct
 from ..model.network import BaseNetwork, frozen
 from ..model.separation import Names, numbers_of, relevant
 from ..numerics.packing import pack, unpack
-from ..settings import COMPILED, Settings, check_settings
-from .buckets import choose_order, fill_buckets
+from ..options import COMPILED, Settings, check_settings
+from .elimination_plan import choose_order, fill_buckets
 from .factor import Factor, conditional_name, from_finding, from_packed, from_values
 
 _ONE = from_values({}, np.array(1.0))
@@ -71,7 +71,8 @@ def eliminate(
     """
     model = frozen(net)
     settings = check_settings(COMPILED, {"method": "elimination", "order": order, "max_memory": max_memory})
-    findings, asked = check_evidence(model, evidence), numbers_of(model, query)
+    findings = check_evidence(model, evidence)
+    asked = numbers_of(model, query)
     names = spell_distinct([model.names[v] for v in asked], "the query", "variable")
     tableless = [v for v, variable in enumerate(model.variables) if variable.cpt is None]  # they scale Z
     needed = relevant(model, [*asked, *findings, *tableless])
@@ -80,7 +81,8 @@ def eliminate(
     posterior = Posterior.__new__(Posterior)
     vars(posterior).update(vars(run.rest.marginal(*names).normalised()))
     posterior.name = f"P({', '.join(names)}{' | evidence' if findings else ''})"
-    posterior.trace, posterior.log_evidence = run.trace, run.rest.log_total
+    posterior.trace = run.trace
+    posterior.log_evidence = run.rest.log_total
     posterior.pruned = tuple(name for v, name in enumerate(model.names) if v not in needed)
     return posterior
 
@@ -89,11 +91,13 @@ class EliminationSolver:
     """Every marginal from a single elimination, and one pass back through its steps."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
-        self.model, self.settings = model, settings
+        self.model = model
+        self.settings = settings
         _chosen(model, settings)
 
     def solve(self, findings: Findings) -> Answer:
-        model, at = self.model, self.model.state_at
+        model = self.model
+        at = self.model.state_at
         run = _Elimination(model, self.settings, findings, range(len(model.scopes)), [], copies=2)
         beliefs = unpack(all_weights(model, findings)[0])  # already right wherever the state is known
         beyond: dict[int, Factor] = {}  # by id of a step's result: what the later steps know of its variables
@@ -115,23 +119,32 @@ class _Elimination:
     """Sums out all but the query, leaving ``rest``: P(query, e). Large gates are taken as chains."""
 
     def __init__(
-        self, model: Model, settings: Settings, findings: Findings, needed: Iterable[int], query: list[int],
-        *, copies: int,
-    ) -> None:  # fmt: skip
+        self,
+        model: Model,
+        settings: Settings,
+        findings: Findings,
+        needed: Iterable[int],
+        query: list[int],
+        *,
+        copies: int,
+    ) -> None:
         tables = _Tables(model, findings, set(needed), query)
         self.order = _order(model, settings, tables, query)
         cards = model.chained.cards.tolist()
         buckets, left = fill_buckets(tables.scopes, self.order, cards, copies, settings.max_memory)
-        factors, steps = tables.factors, []
+        factors = tables.factors
+        steps = []
         for done, bucket in enumerate(buckets, 1):
-            name, used = tables.names[bucket.variable], tuple(factors[f] for f in bucket.factors)
+            name = tables.names[bucket.variable]
+            used = tuple(factors[f] for f in bucket.factors)
             result = _product(used).sum_out(name)
             result.name = f"f{done}({', '.join(result.variables)})"
             factors.append(result)
             steps.append(Step(name, used, result))
             if settings.progress:
                 settings.progress(done, len(buckets))
-        self.trace, self.rest = Trace(steps), _product([_ONE, *(factors[f] for f in left)])
+        self.trace = Trace(steps)
+        self.rest = _product([_ONE, *(factors[f] for f in left)])
         if self.rest.log_total == -math.inf:
             places = [
                 *((f, f.name) for f in factors[: len(tables.scopes)]),
@@ -145,7 +158,8 @@ class _Tables:
     """The ``factors`` and ``scopes`` of the needed families and the evidence, with known states cut out."""
 
     def __init__(self, model: Model, findings: Findings, needed: set[int], query: list[int]) -> None:
-        self._model, self.names = model, _distinct_names(model)
+        self._model = model
+        self.names = _distinct_names(model)
         self._known = {v: 0 for v, card in enumerate(model.chained.cards.tolist()) if card == 1}
         self._known |= {v: finding for v, finding in findings.items() if isinstance(finding, int)}
         for v in query:
@@ -160,7 +174,9 @@ class _Tables:
                 self._add_finding(v, finding)
 
     def _add_family(self, f: int) -> None:
-        model, families, known = self._model, self._model.chained, self._known
+        model = self._model
+        families = self._model.chained
+        known = self._known
         scope = families.scope[families.scope_at[f] : families.scope_at[f + 1]].tolist()
         written = [
             self.names[v] + (f"={model.variable_states(v)[known[v]]}" if v in known else "") for v in scope

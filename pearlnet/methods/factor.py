@@ -17,8 +17,8 @@ from ..errors import EvidenceError, ModelError, TooLarge, UnknownName, hint, lis
 from ..model.evidence import Evidence, Finding, check_observation
 from ..model.labels import Label, spell, spell_distinct, state_index
 from ..model.network import BaseNetwork
-from ..model.parts import Variable
 from ..model.tables import potential_table
+from ..model.variables import Variable
 from ..numerics.arrays import Floats
 from ..numerics.packing import TINY, logs_of
 
@@ -62,7 +62,8 @@ class Factor(Mapping[tuple[str, ...], float]):
         return from_packed(axes, variable.packed_table(), conditional_name(list(axes)))
 
     def _fill(self, axes: Axes, values: Any, exponents: Any, name: str) -> None:
-        self.name, self._axes = name, axes
+        self.name = name
+        self._axes = axes
         self._mantissas, shifts = np.frexp(values)
         self._exponents = shifts + exponents
 
@@ -86,7 +87,8 @@ class Factor(Mapping[tuple[str, ...], float]):
         if not isinstance(other, Factor):
             return NotImplemented
         axes = self._joined(other)
-        (a, i), (b, j) = self._spread(axes), other._spread(axes)
+        (a, i) = self._spread(axes)
+        (b, j) = other._spread(axes)
         return _scaled(axes, a * b, i + j)
 
     def __truediv__(self, other: "Factor") -> "Factor":
@@ -94,7 +96,8 @@ class Factor(Mapping[tuple[str, ...], float]):
         if not isinstance(other, Factor):
             return NotImplemented
         axes = self._joined(other)
-        (a, i), (b, j) = self._spread(axes), other._spread(axes)
+        (a, i) = self._spread(axes)
+        (b, j) = other._spread(axes)
         return _scaled(axes, a / np.where(b, b, np.inf), i - j)
 
     def sum_out(self, *variables: Label) -> "Factor":

@@ -12,18 +12,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..answer import impossible_at
-from ..graphs.blocks import FREE
+from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
-from ..graphs.junction_tree import junction_tree
+from ..graphs.junction.junction_tree import junction_tree
 from ..model.evidence import Evidence, all_weights, check_evidence
 from ..model.network import BaseNetwork, frozen
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, starts
 from ..numerics.cells import Cells, highest, ints, maximising, plain, unrounded
 from ..numerics.packing import logs_of
+from ..options import COMPILED, check_settings
 from ..rules.firing import compute
 from ..rules.spec import FIRST_CHILD
-from ..settings import COMPILED, check_settings
 
 _STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
 
@@ -51,7 +51,8 @@ def most_probable(
     A gate's hidden effects must be summed, not maximised, so each gate is written out as a table
     and a very large one is refused.
     """
-    model, settings = frozen(net), check_settings(COMPILED, {"max_memory": max_memory})
+    model = frozen(net)
+    settings = check_settings(COMPILED, {"max_memory": max_memory})
     findings = check_evidence(model, evidence)
     graph = junction_tree(model, findings, families=model.expanded, max_memory=settings.max_memory, copies=2)
     weights, log_scale = all_weights(model, findings)
@@ -63,18 +64,33 @@ def most_probable(
 
 def _max_product(graph: ClusterGraph, weights: Floats) -> tuple[list[int], Floats]:
     """Each variable's state, and each vertex's share of the log of the maximum."""
-    wiring, mail, peaks = graph.wiring, np.ones(graph.mail_size), np.ones(graph.size)
-    mail[wiring.evidence_at] = weights
+    wiring = graph.wiring
+    inboxes = np.ones(graph.inboxes_size)
+    peaks = np.ones(graph.size)
+    inboxes[wiring.evidence_at] = weights
     slots = [graph.slot_variables(slot) for slot in range(len(wiring.peer))]
     over_at = starts(np.array([len(variables) for variables in slots], np.int64))
     over = np.array([v for variables in slots for v in variables], np.int64)
     states = graph.clusters.fixed.copy()
     jit.expect(_STEPS_PER_WIDE * graph.steps)
     _inwards_and_outwards.run(
-        wiring.spec, wiring.spec_at, wiring.slot_at, wiring.cell_at, wiring.target, wiring.walk,
-        wiring.homeward, over_at, over, graph.families.cards, graph.families.tables, mail,
-        np.empty(1 + wiring.widest), np.empty(wiring.work), peaks, states,
-    )  # fmt: skip
+        wiring.spec,
+        wiring.spec_at,
+        wiring.slot_at,
+        wiring.cell_at,
+        wiring.target,
+        wiring.walk,
+        wiring.homeward,
+        over_at,
+        over,
+        graph.families.cards,
+        graph.families.tables,
+        inboxes,
+        np.empty(1 + wiring.widest),
+        np.empty(wiring.work),
+        peaks,
+        states,
+    )
     if len(ruled_out := np.flatnonzero(peaks[wiring.walk] == 0)):
         raise impossible_at(graph.names[wiring.walk[ruled_out[-1]]])
     return states.tolist(), logs_of(peaks)
@@ -82,43 +98,62 @@ def _max_product(graph: ClusterGraph, weights: Floats) -> tuple[list[int], Float
 
 @jit.Kernel
 def _inwards_and_outwards(
-    spec: Ints, spec_at: Ints, slot_at: Ints, cell_at: Ints, target: Ints, walk: Ints, homeward: Ints,
-    over_at: Ints, over: Ints, cards: Ints, tables: Floats, mail: Floats, output: Floats, work: Floats,
-    peaks: Floats, states: Ints,
-) -> None:  # fmt: skip
+    spec: Ints,
+    spec_at: Ints,
+    slot_at: Ints,
+    cell_at: Ints,
+    target: Ints,
+    walk: Ints,
+    homeward: Ints,
+    over_at: Ints,
+    over: Ints,
+    cards: Ints,
+    tables: Floats,
+    inboxes: Floats,
+    output: Floats,
+    work: Floats,
+    peaks: Floats,
+    states: Ints,
+) -> None:
     """Fill in the FREE ``states``, and the peak of each vertex's inward message before normalising."""
-    table, heard, total, out = (
-        maximising(tables),
-        maximising(mail),
-        maximising(output),
-        maximising(output[1:]),
-    )
+    table = maximising(tables)
+    heard = maximising(inboxes)
+    total = maximising(output)
+    out = maximising(output[1:])
     scratch = unrounded(plain(work), out)
     for vertex in walk[::-1]:
-        own, first, home = ints(spec)[spec_at[vertex] :], slot_at[vertex], homeward[vertex]
+        own = ints(spec)[spec_at[vertex] :]
+        first = slot_at[vertex]
+        home = homeward[vertex]
         compute(own, table, heard[cell_at[first] :], out, total, scratch, home, home + 1, 0.0)
-        peaks[vertex], sent = output[0], 1 + cell_at[first + home] - cell_at[first]
+        peaks[vertex] = output[0]
+        sent = 1 + cell_at[first + home] - cell_at[first]
         for i in range(cell_at[first + home + 1] - cell_at[first + home] if home else 0):
-            mail[target[first + home] + i] = output[sent + i]
+            inboxes[target[first + home] + i] = output[sent + i]
     for vertex in walk:
-        own, first, home = ints(spec)[spec_at[vertex] :], slot_at[vertex], homeward[vertex]
+        own = ints(spec)[spec_at[vertex] :]
+        first = slot_at[vertex]
+        home = homeward[vertex]
         if home:
             slot = first + home
             _clamp(
-                mail[cell_at[slot] : cell_at[slot + 1]],
+                inboxes[cell_at[slot] : cell_at[slot + 1]],
                 over[over_at[slot] : over_at[slot + 1]],
                 cards,
                 states,
             )
         for slot in range(first, slot_at[vertex + 1]):
-            variables, lo = over[over_at[slot] : over_at[slot + 1]], slot - first
+            variables = over[over_at[slot] : over_at[slot + 1]]
+            lo = slot - first
             if _any_free(variables, states):
                 compute(own, table, heard[cell_at[first] :], out, total, scratch, lo, lo + 1, 0.0)
-                said, size = out[cell_at[slot] - cell_at[first] :], cell_at[slot + 1] - cell_at[slot]
+                said = out[cell_at[slot] - cell_at[first] :]
+                size = cell_at[slot + 1] - cell_at[slot]
                 best = _best(said, heard[cell_at[slot] :], size, lo >= own[FIRST_CHILD])
                 for v in variables[::-1]:
-                    best, states[v] = best // cards[v], best % cards[v]
-                _clamp(mail[cell_at[slot] : cell_at[slot + 1]], variables, cards, states)
+                    states[v] = best % cards[v]
+                    best = best // cards[v]
+                _clamp(inboxes[cell_at[slot] : cell_at[slot + 1]], variables, cards, states)
 
 
 def _any_free(variables: Ints, states: Ints) -> bool:
@@ -129,12 +164,14 @@ def _any_free(variables: Ints, states: Ints) -> bool:
 
 
 def _best(said: Cells, heard: Cells, size: int, is_port: bool) -> int:
-    """The first cell with the highest max-marginal. What a tap says already includes what it heard."""
-    best, peak = 0, 0.0
+    """The first cell with the highest max-marginal. A belief already includes its slot's evidence."""
+    best = 0
+    peak = 0.0
     for i in range(size):
         value = highest(said[i] * heard[i] if is_port else said[i])
         if value > peak:
-            best, peak = i, value
+            best = i
+            peak = value
     return best
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from ..errors import ModelError, OptionError
 from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
-from ..model.parts import Gate
+from ..model.variables import Gate
 from ..numerics.arrays import Floats, Ints
-from ..settings import COMPILED, check_settings
+from ..options import COMPILED, check_settings
 
 _CELLS_AT_ONCE = 2**20
 _FEWEST_AT_ONCE = 256  # cases; with fewer, the time would go on Python rather than on the columns
@@ -31,7 +31,9 @@ def sample(net: BaseNetwork, n: int = 1, *, seed: int = 0) -> list[dict[str, str
 
 def sample_rows(model: Model, n: int, seed: int, labels: Sequence[str]) -> Iterator[list[list[str]]]:
     """``n`` cases in one or more chunks, spelt with ``labels``, which has one for each state of the model."""
-    rng, spelling, first = np.random.default_rng(seed), np.array(labels, object), model.state_at[:-1]
+    rng = np.random.default_rng(seed)
+    spelling = np.array(labels, object)
+    first = model.state_at[:-1]
     at_once = max(_FEWEST_AT_ONCE, _CELLS_AT_ONCE // (1 + len(first)))
     for done in range(0, max(n, 1), at_once):
         yield spelling[
@@ -73,7 +75,8 @@ def _draw(table: Floats, parents: list[Ints], n: int, rng: np.random.Generator) 
     bounds = np.cumsum(table.reshape(-1, table.shape[-1]), axis=1)
     bounds /= bounds[:, -1:]  # exactly 1 from the last possible state on, so no impossible one is drawn
     row = np.ravel_multi_index(parents, table.shape[:-1]) if parents else 0
-    chance, drawn = rng.random(n), np.zeros(n, np.int64)
+    chance = rng.random(n)
+    drawn = np.zeros(n, np.int64)
     for bound in bounds.T[:-1]:
         drawn += chance >= bound[row]
     return drawn

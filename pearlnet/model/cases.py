@@ -91,13 +91,15 @@ def _as_dict(case: Any) -> dict[Any, Any]:
 
 
 def _columns(cases: list[dict[Any, Any]]) -> list[Column]:
-    names, keys = list(cases[0]), list(chain.from_iterable(cases))
+    names = list(cases[0])
+    keys = list(chain.from_iterable(cases))
     cells = list(chain.from_iterable(map(dict.values, cases)))
     if keys == names * len(cases):  # no dict holds a key twice, so each then holds just these
         return [Column(name, cells[i :: len(names)]) for i, name in enumerate(names)]
     numbers = {name: i for i, name in enumerate(dict.fromkeys(keys))}
     column_of = look_up(numbers, keys)
-    order, ends = column_of.argsort(kind="stable"), np.bincount(column_of).cumsum().tolist()
+    order = column_of.argsort(kind="stable")
+    ends = np.bincount(column_of).cumsum().tolist()
     rows = np.arange(len(cases)).repeat(np.fromiter(map(len, cases), np.int64))[order]
     cells = np.fromiter(cells, object, len(cells))[order].tolist()
     spans = zip(numbers, [0, *ends], ends, strict=False)

@@ -12,7 +12,7 @@ from ..numerics.arrays import Floats
 from ..numerics.packing import pack
 from .frozen import Model
 from .labels import Label, by_position
-from .parts import Variable
+from .variables import Variable
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ def weights_of(finding: int | Finding | None, states: int) -> Floats:
 def all_weights(model: Model, findings: Findings) -> tuple[Floats, float]:
     """The packed weight of every state of every variable, and the log of what was divided out."""
     at = model.state_at
-    weights, log_scale = [1.0] * at[-1], 0.0
+    weights = [1.0] * at[-1]
+    log_scale = 0.0
     for v, finding in findings.items():
         if isinstance(finding, Finding):
             weights[at[v] : at[v + 1]] = finding.weights.tolist()

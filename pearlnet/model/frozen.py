@@ -11,7 +11,7 @@ from ..errors import UnknownName, hint
 from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import pack
 from .labels import spell
-from .parts import Gate, Potential, Variable
+from .variables import Gate, Potential, Variable
 
 _SMALL_GATE = 64  # entries; up to here the full table is no larger than a chain
 
@@ -104,15 +104,19 @@ class Model:
         """
         if not self.gates:
             return self.families
-        cards, scopes = list(self.cards), list(self.scopes)
+        cards = list(self.cards)
+        scopes = list(self.scopes)
         tables = self._written_out(self.gates.keys() - {v for v, _ in self.links})
         for v, cause in self.links:
-            gate, family, link = self.gates[v], self.scopes[v], len(cards)
+            gate = self.gates[v]
+            family = self.scopes[v]
+            link = len(cards)
             tables[len(scopes)] = pack(gate.step(cause)) if cause else gate.fold(1)
             scopes.append([link - 1, family[cause], link] if cause else [family[cause], link])
             cards.append(self.cards[v])
             if cause == len(gate.effects) - 2:
-                scopes[v], tables[v] = [link, *family[-2:]], pack(gate.step(cause + 1))
+                scopes[v] = [link, *family[-2:]]
+                tables[v] = pack(gate.step(cause + 1))
         return self._flatten(cards, scopes, tables)
 
     @cached_property
@@ -146,11 +150,13 @@ class Model:
         tables += [gated[f].ravel() for f in range(len(tables), len(scopes))]
         table_at = np.array([0, *accumulate([table.size for table in tables])], np.int64)
         flat = np.frombuffer(bytearray().join(tables))  # type: ignore[arg-type]
-        scale, log_scale = None, 0.0
+        scale = None
+        log_scale = 0.0
         if self.factors:
             peaks = np.maximum.reduceat(flat, table_at[:-1])
             peaks[: len(self.variables)] = peaks[len(self.scopes) :] = peaks[peaks == 0] = 1.0
-            scale, log_scale = np.repeat(peaks, np.diff(table_at)), float(np.log(peaks).sum())
+            scale = np.repeat(peaks, np.diff(table_at))
+            log_scale = float(np.log(peaks).sum())
         packed = pack(flat, scale)
         for f, table in gated.items():  # packing twice would change a tiny entry
             packed[table_at[f] : table_at[f + 1]] = table.ravel()

@@ -14,8 +14,8 @@ import numpy as np
 from ..errors import ModelError, TooLarge, hint
 from ..numerics.arrays import Floats, Ints
 from .labels import Label, spell, state_index
-from .parts import Gate, Variable
 from .tables import Table, conditional_table
+from .variables import Gate, Variable
 
 _ACTIVE_WORDS = {"yes", "y", "true", "t", "1", "on", "present"}
 _MAX_FUNCTION_CALLS = 2**20
@@ -179,7 +179,8 @@ def _written_out(
         )
     table = ways = np.eye(len(states))[_outcomes(name, states, function, len(effects))]
     for effect in effects:  # each step sums out the first axis and puts its cause's axis last
-        table, ways = np.tensordot(table, effect, axes=(0, -1)), np.tensordot(ways, effect > 0, axes=(0, -1))
+        table = np.tensordot(table, effect, axes=(0, -1))
+        ways = np.tensordot(ways, effect > 0, axes=(0, -1))
     if table.min(where=ways > 0, initial=1.0) < sys.float_info.min:
         raise ModelError(
             f"{name}: some outcome of the function is too rare for a table to hold; "

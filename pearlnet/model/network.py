@@ -11,8 +11,8 @@ from ..numerics.arrays import Floats
 from .frozen import Model
 from .gates import GateDefinition
 from .labels import Label, spell, spell_distinct
-from .parts import Gate, Potential, Variable
 from .tables import Checked, Table, conditional_table, potential_table
+from .variables import Gate, Potential, Variable
 
 
 class BaseNetwork:
@@ -55,7 +55,8 @@ class BaseNetwork:
     def __copy__(self) -> Self:
         """A network that grows apart from this one. The parts never change, so they are shared."""
         twin = type(self)(self.name)
-        twin._variables, twin._factors = self._variables.copy(), self._factors.copy()
+        twin._variables = self._variables.copy()
+        twin._factors = self._factors.copy()
         return twin
 
     def __repr__(self) -> str:

@@ -29,7 +29,8 @@ def active_path(
     model = frozen(net)
     if isinstance(given, Mapping):  # soft evidence is an observed child: it opens paths and blocks none
         findings = check_evidence(model, given)
-        touched, known = list(findings), {v for v, finding in findings.items() if isinstance(finding, int)}
+        touched = list(findings)
+        known = {v for v, finding in findings.items() if isinstance(finding, int)}
     else:
         touched = numbers_of(model, () if given is None else given)
         known = set(touched)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ..errors import ModelError, UnknownName
 from ..numerics.arrays import Floats
 from .labels import by_position
-from .parts import Variable
+from .variables import Variable
 
 ROW_TOLERANCE = 0.002  # a few entries rounded to three places; a typing slip is larger
 SMALL_TABLE = 256  # entries; a larger table gains nothing from being checked with others
@@ -52,7 +52,8 @@ def checked_together(tables: Mapping[str, Floats]) -> dict[str, Checked]:
     checked = {}
     with np.errstate(all="ignore"):
         for width, group in by_width.items():
-            flat, end = _numbers(np.concatenate([*group.values()], axis=None)), 0
+            flat = _numbers(np.concatenate([*group.values()], axis=None))
+            end = 0
             if flat is not None and _settle(flat.reshape(-1, width)):
                 flat.setflags(write=False)
                 for name, table in group.items():

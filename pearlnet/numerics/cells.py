@@ -57,7 +57,8 @@ class _WideMax(_Wide):
 
 class _PackedCells:
     def __init__(self, array: Floats, kind: type[_Wide]) -> None:
-        self.array, self.kind = array, kind
+        self.array = array
+        self.kind = kind
 
     def __getitem__(self, i: int | slice) -> Any:
         if isinstance(i, slice):

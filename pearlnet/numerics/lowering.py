@@ -16,7 +16,9 @@ from numba.extending import lower_builtin, models, register_jitable, register_mo
 from . import cells, wide
 from .packing import TINY
 
-_DOUBLE, _INDEX, _LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
+_DOUBLE = ir.DoubleType()
+_INDEX = ir.IntType(64)
+_LANE = ir.IntType(32)
 _VECTOR = ir.VectorType(_DOUBLE, cells.LANES)
 _PAIR = types.UniTuple(types.float64, 2)
 
@@ -32,7 +34,9 @@ class CellsType(types.Type):  # type: ignore[misc]
 
     def __init__(self, name: str, item: Any, stored: Any, *, packed: bool = False) -> None:
         super().__init__(f"pearlnet.{name}_cells")
-        self.item, self.stored, self.packed = item, stored, packed
+        self.item = item
+        self.stored = stored
+        self.packed = packed
         pointer = stored.as_pointer()
         self.machine = ir.LiteralStructType([pointer, _INDEX]) if packed else pointer
 
@@ -42,7 +46,8 @@ for _type in (NumberType, CellsType):
 register_jitable(wide.normal)
 register_jitable(wide.aligned)
 
-_ONE, _MANY = NumberType("plain", _DOUBLE), NumberType("lanes", _VECTOR)
+_ONE = NumberType("plain", _DOUBLE)
+_MANY = NumberType("lanes", _VECTOR)
 _WIDE, _MAX = (NumberType(name, ir.ArrayType(_DOUBLE, 2)) for name in ("wide", "max"))
 _LANE_CELLS = CellsType("lanes", _MANY, _VECTOR)
 _WIDENED = CellsType("widened", _WIDE, _DOUBLE, packed=True)
@@ -55,8 +60,10 @@ class _Site:
     """One call being compiled: its types and the means to emit code for it."""
 
     def __init__(self, context: Any, builder: Any, signature: Any) -> None:
-        self.context, self.builder = context, builder
-        self.types, self.result = signature.args, signature.return_type
+        self.context = context
+        self.builder = builder
+        self.types = signature.args
+        self.result = signature.return_type
         if self.result in (_WIDE, _MAX) and "optsize" not in builder.function.attributes:
             builder.function.attributes.add("optsize")  # seldom run, so not worth the time to unroll
 
@@ -155,7 +162,8 @@ def _width(site: _Site, source: Any) -> Any:
 
 @_primitive(operator.getitem, CellsType, 2, lambda c, i: c if isinstance(i, types.SliceType) else c.item)
 def _load(site: _Site, source: Any, index: Any) -> Any:
-    kind, builder = site.types[0], site.builder
+    kind = site.types[0]
+    builder = site.builder
     if isinstance(site.types[1], types.SliceType):
         start = site.context.make_helper(builder, site.types[1], index).start
         return site.cells(site.address(source, start), kind.packed and builder.extract_value(source, 1))

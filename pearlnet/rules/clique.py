@@ -27,7 +27,8 @@ def clique_rule(
 ) -> None:
     """For slots ``lo`` to ``hi``, put in ``out`` the product of all but the slot's own input."""
     tail = spec[AT + spec[SLOTS] + 1 :]
-    blocks, records = tail[BLOCKS], tail[RECORDS:]
+    blocks = tail[BLOCKS]
+    records = tail[RECORDS:]
     first, last = tail[OPERANDS], 0
     for j in range(tail[OPERANDS]):
         if lo <= records[j * RECORD + SLOT] < hi:
@@ -40,8 +41,10 @@ def clique_rule(
     for block in range(blocks):
         for j in range(last):
             record = records[j * RECORD :]
-            start, places = spec[record[OFFSETS] + block], spec[record[OFFSETS] + blocks :]
-            partial, summed = scratch[record[PARTIAL] :], scratch[record[RECORD + PARTIAL] :]
+            start = spec[record[OFFSETS] + block]
+            places = spec[record[OFFSETS] + blocks :]
+            partial = scratch[record[PARTIAL] :]
+            summed = scratch[record[RECORD + PARTIAL] :]
             if record[SLOT] == TABLE:
                 _sum_out(table[start:], places, partial, summed, record[SPAN], record[RECORD + SPAN])
             else:
@@ -49,8 +52,10 @@ def clique_rule(
         scratch[0] = number(out, 1.0)
         for j in range(tail[OPERANDS] - 1, first - 1, -1):
             record = records[j * RECORD :]
-            start, places = spec[record[OFFSETS] + block], spec[record[OFFSETS] + blocks :]
-            span, shorter = record[SPAN], record[RECORD + SPAN]
+            start = spec[record[OFFSETS] + block]
+            places = spec[record[OFFSETS] + blocks :]
+            span = record[SPAN]
+            shorter = record[RECORD + SPAN]
             if lo <= record[SLOT] < hi:
                 _meet(out[start:], places, scratch[record[PARTIAL] :], scratch, span, shorter)
             if j > first and record[SLOT] == TABLE:

@@ -1,16 +1,18 @@
-"""On a loop: how far a fresh message is from the one last sent, and what to send instead."""
+"""How far a fresh message is from the one last sent and, on a loop, what to send instead."""
 
 from ..numerics.cells import Cells, Number, distance, highest, if_zero, larger, number, reals
 from .spec import AT, SLOTS
 
 ADAPTIVE = -1.0  # as a damping weight
 
-#: The ``emphasis`` of a gap that decides who goes next. At 1 the order would change near ``tol``, and
-#: a run could hover there; at 0 rounding elsewhere would keep a rare cause waiting for ever.
+#: The ``emphasis`` when ``remaining_change`` decides who goes next. At 1 the order would change near ``tol``,
+#: and a run could hover there; at 0 rounding elsewhere would keep a rare cause waiting for ever.
 QUEUEING = 1e-3
 
 # Tuned on spin glasses and toy QMR. A weight must relax slowly, or it lets the oscillation back in.
-_RAISE, _RELAX, _HEAVIEST = 0.05, 0.99, 0.9
+_RAISE = 0.05
+_RELAX = 0.99
+_HEAVIEST = 0.9
 _LINGER = 0.1  # of the last trend; under the synchronous schedule a message may move only every other round
 
 
@@ -20,7 +22,8 @@ def revise(spec: Cells, fresh: Cells, sent: Cells, memory: Cells, lo: int, hi: i
     ``damping`` is the weight on the old message, or ``ADAPTIVE``, which needs ``memory``: two
     doubles for each of the vertex's cells, at first zero. An exact zero is let through undamped.
     """
-    at, zero = spec[AT:], number(sent, 0.0)
+    at = spec[AT:]
+    zero = number(sent, 0.0)
     residual = new_zeros = zero
     for cell in range(at[lo], at[hi]):
         residual = larger(residual, distance(fresh[cell], sent[cell]))
@@ -56,7 +59,9 @@ def _rule_out(fresh: Cells, sent: Cells, start: int, stop: int) -> None:
         sent[cell] = if_zero(kept, fresh[cell], sent[cell] / divisor)
 
 
-def gap(fresh: Cells, sent: Cells, inbox: Cells, size: int, tol: float, emphasis: float) -> float:
+def remaining_change(
+    fresh: Cells, sent: Cells, inbox: Cells, size: int, tol: float, emphasis: float
+) -> float:
     """How much one port still has to say: it is settled if this is under ``tol``.
 
     That is its residual, unless the residual is already under ``tol``. A message on its way from
@@ -69,7 +74,9 @@ def gap(fresh: Cells, sent: Cells, inbox: Cells, size: int, tol: float, emphasis
         widest = larger(widest, distance(fresh[cell], sent[cell]))
     if highest(widest) >= tol:
         return highest(widest)
-    new, old, one = number(sent, 0.0), number(sent, 0.0), number(sent, 1.0)
+    new = number(sent, 0.0)
+    old = number(sent, 0.0)
+    one = number(sent, 1.0)
     for cell in range(size):
         new += fresh[cell] * inbox[cell]
         old += sent[cell] * inbox[cell]
@@ -79,6 +86,15 @@ def gap(fresh: Cells, sent: Cells, inbox: Cells, size: int, tol: float, emphasis
     for cell in range(size):
         weighted = larger(weighted, distance(fresh[cell] * inbox[cell] / new, sent[cell] * inbox[cell] / old))
     return highest(larger(widest, weighted * number(sent, emphasis)))
+
+
+def relative_error(due: Cells, sent: Cells, size: int) -> float:
+    """On a tree: the most that an entry is off, as a share of itself. A tiny entry can decide a belief."""
+    worst = 0.0
+    for i in range(size):
+        if due[i] != sent[i]:
+            worst = max(worst, abs(due[i] - sent[i]) / max(due[i], sent[i]))
+    return worst
 
 
 def _adapt(fresh: Cells, sent: Cells, trend: Cells, weights: Cells, start: int, stop: int) -> float:

@@ -43,7 +43,7 @@ def fire(
     hi: int,
     floor: float,
 ) -> None:
-    """Put in ``out`` the normalised messages, and for taps the beliefs, of slots ``lo`` to ``hi``.
+    """Put in ``out`` the normalised messages, and for evidence slots the beliefs, of slots ``lo`` to ``hi``.
 
     ``total[0]`` gets what slot ``lo`` summed to before normalising. A slot that sums to zero stays
     all zero. Doubles are tried first; if they may have lost something, wide numbers are used.

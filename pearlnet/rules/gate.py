@@ -16,15 +16,20 @@ def gate_scratch(spec: Cells) -> int:
 
 def gate_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
     """Put π(x) at the start of ``scratch``, followed by (effect, fold before it), last cause first."""
-    at, slots = spec[AT:], spec[SLOTS]
-    states, zero = at[1], number(scratch, 0.0)
+    at = spec[AT:]
+    slots = spec[SLOTS]
+    states = at[1]
+    zero = number(scratch, 0.0)
     start = 2 * states * (slots - spec[FIRST_PARENT])
     for x in range(states):
         scratch[start + x] = table[x]
     for slot in range(spec[FIRST_PARENT], slots):
         start -= 2 * states
-        after, effect, before = scratch[start:], scratch[start + states :], scratch[start + 2 * states :]
-        rows, outcome = table[_rows_at(spec, slot) :], spec[_outcomes_at(spec, slot) :]
+        after = scratch[start:]
+        effect = scratch[start + states :]
+        before = scratch[start + 2 * states :]
+        rows = table[_rows_at(spec, slot) :]
+        outcome = spec[_outcomes_at(spec, slot) :]
         for b in range(states):
             total = zero
             for u in range(at[slot + 1] - at[slot]):
@@ -39,12 +44,16 @@ def gate_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
 def gate_lambdas(spec: Cells, table: Cells, scratch: Cells, weights: Cells, out: Cells) -> None:
     """Put every parent's λ in ``out``, after ``gate_pi``. ``weights`` starts as λ(x), and is overwritten."""
     at = spec[AT:]
-    states, zero = at[1], number(scratch, 0.0)
-    on_effect, on_before = weights[states:], weights[2 * states :]
+    states = at[1]
+    zero = number(scratch, 0.0)
+    on_effect = weights[states:]
+    on_before = weights[2 * states :]
     start = 0
     for slot in range(spec[SLOTS] - 1, spec[FIRST_PARENT] - 1, -1):
-        effect, before = scratch[start + states :], scratch[start + 2 * states :]
-        rows, outcome = table[_rows_at(spec, slot) :], spec[_outcomes_at(spec, slot) :]
+        effect = scratch[start + states :]
+        before = scratch[start + 2 * states :]
+        rows = table[_rows_at(spec, slot) :]
+        outcome = spec[_outcomes_at(spec, slot) :]
         for x in range(2 * states):
             on_effect[x] = zero
         for a in range(states):

@@ -1,12 +1,14 @@
-"""Pearl's rule, for a variable with a table or a gate, and for a factor.
+"""Pearl's equations for one node X, with parents U₁ … Uₙ, children Y₁ … Yₘ and evidence e(x).
 
-- λ(x) is the evidence times the children's λ messages.
-- π(x) is the table summed over the parents' π messages.
-- π to a child is π(x) λ(x) without that child's message.
-- λ to a parent is the table summed over λ(x) and the other parents' π messages.
+    λ(x)       = e(x) ∏ⱼ λ_Yⱼ(x)
+    π(x)       = Σ_u P(x | u) ∏ᵢ π_X(uᵢ)
+    BEL(x)     ∝ π(x) λ(x)
+    π_Yⱼ(x)    ∝ π(x) e(x) ∏ₖ≠ⱼ λ_Yₖ(x)                     to the child Yⱼ
+    λ_X(uᵢ)    ∝ Σₓ λ(x) Σ_uₖ,ₖ≠ᵢ P(x | u) ∏ₖ≠ᵢ π_X(uₖ)      to the parent Uᵢ
 
-A factor is an observed child with a single state. "All but one" comes from prefix and suffix
-products, never from division, so no message depends on the one coming the other way, even by rounding.
+The sums over u are in ``table`` or, for a gate, in ``gate``. A factor is an observed child with a single
+state. "All but one" comes from the products before and after that one, never from division, so no
+message depends on the one coming the other way, even by rounding.
 """
 
 from ..numerics.cells import Cells, distance, highest, if_zero, number
@@ -21,41 +23,49 @@ def reserve_scratch(spec: Cells) -> None:
 
 
 def pearl_rule(spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cells, hi: int) -> None:
-    """For the slots below ``hi``, put in ``out`` the product of all but the slot's own input."""
-    states, first_parent, end = spec[AT + 1], spec[AT + spec[FIRST_PARENT]], spec[AT + spec[SLOTS]]
-    lam, partials = scratch, scratch[spec[SCRATCH] // 2 :]
-    if spec[RULE] == GATE:
-        gate_pi(spec, table, inbox, partials)
-    else:
-        table_pi(spec, table, inbox, partials)
+    """For the slots below ``hi``, put in ``out`` the product of all but the slot's own input.
 
-    variation = number(out, 0.0)
+    ``inbox`` holds e(x), each child's λ and each parent's π. ``firing`` normalises what comes out.
+    """
+    states = spec[AT + 1]
+    first_parent = spec[AT + spec[FIRST_PARENT]]
+    evidence = inbox
+    lambda_ = scratch
+    pi = scratch[spec[SCRATCH] // 2 :]  # followed by the partial sums, which the λ messages use again
+
+    if spec[RULE] == GATE:
+        gate_pi(spec, table, inbox, pi)
+    else:
+        table_pi(spec, table, inbox, pi)
+
+    variation = number(out, 0.0)  # how far λ(x) is from being the same for every x
     for x in range(states):
-        suffix = number(out, 1.0)
-        cell = first_parent - states + x
-        while cell > x:
-            out[cell] = suffix
-            suffix *= inbox[cell]
-            cell -= states
-        lam[x] = suffix * inbox[x]
-        variation += distance(lam[x], lam[0])
-        out[x] = partials[x] * suffix
-        prefix = partials[x] * inbox[x]
-        cell += states
-        while cell < first_parent:
-            out[cell] *= prefix
-            prefix *= inbox[cell]
-            cell += states
+        later_children = number(out, 1.0)
+        child = first_parent - states + x
+        while child > x:
+            out[child] = later_children
+            later_children *= inbox[child]
+            child -= states
+        lambda_[x] = later_children * evidence[x]
+        variation += distance(lambda_[x], lambda_[0])
+        out[x] = pi[x] * later_children  # BEL(x), once ``firing`` has multiplied in e(x)
+
+        earlier = pi[x] * evidence[x]
+        child += states
+        while child < first_parent:
+            out[child] *= earlier  # π to this child
+            earlier *= inbox[child]
+            child += states
     if hi <= spec[FIRST_PARENT]:
         return
 
-    level = lam[0]
+    level = lambda_[0]
     if spec[RULE] == GATE:
-        gate_lambdas(spec, table, partials, lam, out)
+        gate_lambdas(spec, table, pi, lambda_, out)
     elif spec[RULE] == FACTOR or highest(variation) > 0.0:
-        table_lambdas(spec, table, inbox, partials, lam, out)
+        table_lambdas(spec, table, inbox, pi, lambda_, out)
     if spec[RULE] != FACTOR:
         # Rows sum to 1, so a level λ(x) says nothing to the parents. Make that exact, or rounding
         # would pass for news.
-        for cell in range(first_parent, end):
+        for cell in range(first_parent, spec[AT + spec[SLOTS]]):
             out[cell] = if_zero(variation, level, out[cell])

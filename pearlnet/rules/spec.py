@@ -2,8 +2,8 @@
 
 A vertex has *slots*, each a short run of cells, laid end to end in this order:
 
-- *taps*, at least one. Evidence comes in through a tap and a belief goes out. A vertex with no
-  variable of its own has a tap of one cell.
+- *evidence slots*, at least one: a variable's evidence comes in and its belief goes out. A vertex
+  with no variable of its own has one, of a single cell.
 - a *port* for each child: λ comes in and π goes out.
 - a *port* for each parent: π comes in and λ goes out.
 
@@ -18,12 +18,12 @@ RULE, SLOTS, FIRST_CHILD, FIRST_PARENT, SCRATCH, AT = range(6)
 VARIABLE, FACTOR, GATE, CLIQUE, SPARSE = range(5)  # SPARSE is VARIABLE with a list of the non-zero entries
 
 
-def write_header(spec: Ints, rule: int, taps: int, parents: int, sizes: Ints) -> int:
+def write_header(spec: Ints, rule: int, evidence_slots: int, parents: int, sizes: Ints) -> int:
     """Start a spec for slots of these sizes, and return where its tail begins."""
     slots = len(sizes)
     spec[RULE] = rule
     spec[SLOTS] = slots
-    spec[FIRST_CHILD] = taps
+    spec[FIRST_CHILD] = evidence_slots
     spec[FIRST_PARENT] = slots - parents
     spec[AT] = 0
     for slot in range(slots):

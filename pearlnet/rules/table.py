@@ -15,7 +15,8 @@ from .spec import AT, FIRST_PARENT, RULE, SLOTS, SPARSE
 def table_scratch(spec: Cells) -> int:
     """How many scratch cells either pass needs at most."""
     at = spec[AT:]
-    size, total = at[1], at[1]
+    size = at[1]
+    total = at[1]
     for slot in range(spec[SLOTS] - 1, spec[FIRST_PARENT], -1):
         size *= at[slot + 1] - at[slot]
         total += size
@@ -24,8 +25,11 @@ def table_scratch(spec: Cells) -> int:
 
 def table_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
     """Put π(x) at the start of ``scratch``, followed by ever larger partial tables."""
-    at, first, slots = spec[AT:], spec[FIRST_PARENT], spec[SLOTS]
-    size, start = at[1], 0
+    at = spec[AT:]
+    first = spec[FIRST_PARENT]
+    slots = spec[SLOTS]
+    size = at[1]
+    start = 0
     if first == slots:
         for x in range(size):
             scratch[x] = table[x]
@@ -49,14 +53,17 @@ def table_lambdas(
     spec: Cells, table: Cells, inbox: Cells, scratch: Cells, weights: Cells, out: Cells
 ) -> None:
     """Put every parent's λ in ``out``, after ``table_pi``. ``weights`` starts as λ(x), and grows."""
-    at, first = spec[AT:], spec[FIRST_PARENT]
-    size, start = at[1], 0
+    at = spec[AT:]
+    first = spec[FIRST_PARENT]
+    size = at[1]
+    start = 0
     for slot in range(spec[SLOTS] - 1, first, -1):
         states = at[slot + 1] - at[slot]
         start += size
         _weigh_rows(scratch[start:], weights, states, size, out[at[slot] :])
         for u in range(states - 1, -1, -1):
-            pi, row = inbox[at[slot] + u], weights[u * size :]
+            pi = inbox[at[slot] + u]
+            row = weights[u * size :]
             for i in range(size):
                 row[i] = weights[i] * pi
         size *= states
@@ -79,7 +86,8 @@ def _sum_out(table: Cells, pi: Cells, states: int, size: int, out: Cells) -> Non
 def _weigh_rows(table: Cells, weights: Cells, states: int, size: int, out: Cells) -> None:
     """``out[u] = Σ_i table[u, i] weights[i]``."""
     for u in range(states):
-        total, row = number(out, 0.0), table[u * size :]
+        total = number(out, 0.0)
+        row = table[u * size :]
         for i in range(size):
             total += row[i] * weights[i]
         out[u] = total

@@ -14,7 +14,8 @@ from .text import columns, count, first_few, from_log
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_VARIABLES, MOST_STATES = 50, 8
+MOST_VARIABLES = 50
+MOST_STATES = 8
 
 _MEANINGS = {
     Status.CONVERGED: "approximate",
@@ -82,7 +83,8 @@ def as_text(answer: Answer) -> str:
 
 def as_frame(answer: Answer) -> "pd.DataFrame":
     """A row for each state of each variable."""
-    model, findings = answer.model, answer.readout.findings
+    model = answer.model
+    findings = answer.readout.findings
     return data_frame(
         variable=[variable.name for variable in model.variables for _ in variable.states],
         state=[state for variable in model.variables for state in variable.states],

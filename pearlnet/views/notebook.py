@@ -6,10 +6,11 @@ from ..answer import Answer
 from ..model.frozen import Model
 from . import markup
 from .beliefs import MOST_STATES, MOST_VARIABLES, left_out, rows_of, summary
-from .picture import Box, Gauge, Link, draw
+from .picture.svg import Box, Gauge, Link, draw
 from .text import count, first_few
 
-_MOST_DRAWN, _MOST_ARCS = 150, 600
+_MOST_DRAWN = 150
+_MOST_ARCS = 600
 
 
 def network_html(model: Model, caption: str) -> str:

@@ -8,7 +8,7 @@ from formats import samples as s
 from oracle import enumerate_beliefs
 
 import pearlnet as pn
-from pearlnet.model.parts import Gate
+from pearlnet.model.variables import Gate
 
 OLD_XMLBIF = (
     s.XMLBIF.replace('<?xml version="1.0"', '<?XML VERSION="1.0"')

@@ -10,7 +10,7 @@ from oracle import add, random_network
 from recorded_runs import HOSTILE, flu, hostile
 
 import pearlnet as pn
-from pearlnet.views.layout import lay_out
+from pearlnet.views.picture.placement import lay_out
 from pearlnet.views.text import columns, from_log
 
 

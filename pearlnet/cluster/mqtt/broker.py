@@ -4,9 +4,10 @@ import ssl
 from dataclasses import KW_ONLY, dataclass, field
 
 from ...errors import OptionError, PearlnetError
-from ...files import FilePath
+from ...system.files import FilePath
 
-_PORT, _TLS_PORT = 1883, 8883
+_PORT = 1883
+_TLS_PORT = 8883
 
 
 class BrokerError(PearlnetError, ConnectionError):

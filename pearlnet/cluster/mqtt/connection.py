@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from ...actors.exchange import bare_errors
 from ...errors import EvidenceError, MessageError, PearlnetError
+from ...system.exception_groups import bare_errors
 from .broker import Broker, BrokerError
 
 if TYPE_CHECKING:
@@ -39,7 +39,10 @@ class Connection:
     """Calls a topic's handler with each payload, the retained one first, and maybe more than once."""
 
     def __init__(self, client: "Client", broker: Broker, echo_topic: str, handlers: Handlers) -> None:
-        self._client, self._broker, self._echo_topic, self._handlers = client, broker, echo_topic, handlers
+        self._client = client
+        self._broker = broker
+        self._echo_topic = echo_topic
+        self._handlers = handlers
         self._unsent: dict[str, bytes] = {}
         self._kept: dict[str, bytes] = {}
         self._unacknowledged = self._burst = self._asked = self._echoed = 0

@@ -1,30 +1,35 @@
 """Serving some of a network's nodes against a broker.
 
-Each runs in ``serve``. Messages between two of them stay in the process; the rest are retained on a topic
-for each edge, so a host that restarts finds its neighbours' latest messages waiting.
+Each runs as under ``serve``. Messages between two of them stay in the process; the rest are retained
+on a topic for each edge, so a host that restarts finds its neighbours' latest messages waiting.
 """
 
 import math
 import time
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import msgspec
 import trio
 
-from ...actors.message import Message
-from ...actors.node import Node, node_of
-from ...actors.serving import serve
 from ...errors import MessageError, OptionError
-from ...graphs.pearl import PearlGraph
+from ...graphs.pearl_graph import PearlGraph
 from ...model.labels import Label
 from ...model.network import BaseNetwork, frozen
+from ...node.lone import lone_node
+from ...node.message import Message
+from ...node.node import Node
+from ...node.program import Program, own_programs, run_node
+from ...options import TASKS, NodeOptions, Programs, check_settings
+from ...system.event_loops import require_trio
+from ..serve import Server
+from ..witness import Witness
 from .broker import Broker, BrokerError
 from .connection import Connection, connect
 from .topics import NO_EVIDENCE, Topics, read_evidence, read_report, report_of
 
-_TICK = 0.01  # seconds between steps of damping
+_TICK = 0.01  # seconds
 _REPORT_EVERY = 0.05  # seconds, at the most often
 
 
@@ -34,17 +39,21 @@ async def host(
     *,
     run: str,
     broker: Broker | None = None,
+    program: Programs | None = None,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
-    **options: Any,
+    **options: Unpack[NodeOptions],
 ) -> None:
     """Run these variables' and factors' nodes until cancelled. Takes the options of ``Network.node``."""
+    require_trio("mqtt.host", "give it a thread of its own")
+    check_settings(TASKS, {"program": program})
     if isinstance(names, str):
         raise OptionError(f"host takes a list of names, as in [{names!r}]")
-    graph, options["method"] = PearlGraph(frozen(net)), options.get("method") or "pearl"
-    nodes = [node_of(graph, name, **options) for name in names]
+    graph = PearlGraph(frozen(net))
+    options["method"] = options.get("method") or "pearl"
+    nodes = [lone_node(graph, name, options) for name in names]
     if not nodes:
         raise OptionError("there are no nodes to host")
-    hosted = _Host(graph, Topics(graph.model, run), nodes)
+    hosted = _Host(graph, Topics(graph.model, run), nodes, own_programs(graph, program))
     async with connect(broker or Broker(), hosted.topics.prefix, hosted.handlers()) as connection:
         await hosted.run(connection, task_status)
 
@@ -52,8 +61,14 @@ async def host(
 class _Host(trio.abc.SendChannel[Message]):
     """The nodes of one process, and the channel on which they all send."""
 
-    def __init__(self, graph: PearlGraph, topics: Topics, nodes: list[Node]) -> None:
-        self.topics, self._model = topics, graph.model
+    def __init__(
+        self, graph: PearlGraph, topics: Topics, nodes: list[Node], programs: dict[str, Program]
+    ) -> None:
+        self._programs = programs
+        self._servers: dict[str, Server] = {}
+        self._witnesses: dict[str, Witness] = {}  # of the nodes that run programs of their own
+        self.topics = topics
+        self._model = graph.model
         self._nodes = {node.name: node for node in nodes}
         self._inboxes = {name: trio.open_memory_channel[Message](math.inf) for name in self._nodes}
         self._evidence: dict[str, str] = {}
@@ -78,14 +93,23 @@ class _Host(trio.abc.SendChannel[Message]):
         async with trio.open_nursery() as nursery:
             for name, node in self._nodes.items():
                 node.restart(self._epoch)
-                serving = partial(serve, interval=_TICK, on_change=self._on_change)
-                nursery.start_soon(serving, node, self._inboxes[name][1], self)
+                on_event = None
+                if name in self._programs:
+                    self._witnesses[name] = Witness(node)
+                    on_event = self._witnesses[name].see
+                program = self._programs.get(name, run_node)
+                self._servers[name] = Server(node, program, _TICK, self._on_change, on_event)
+                nursery.start_soon(self._servers[name].run, self._inboxes[name][1], self)
             task_status.started()
             while True:
                 await self._due.wait()
-                names, self._unreported, self._due = self._unreported, set(), trio.Event()
+                names = self._unreported
+                self._unreported = set()
+                self._due = trio.Event()
                 for name in names:
-                    report = report_of(self._nodes[name], self._evidence.get(name, NO_EVIDENCE))
+                    report = report_of(
+                        self._servers[name], self._witnesses.get(name), self._evidence.get(name, NO_EVIDENCE)
+                    )
                     connection.publish(self.topics.report(name), msgspec.json.encode(report), keep=True)
                 await trio.sleep(_REPORT_EVERY)
 
@@ -117,7 +141,8 @@ class _Host(trio.abc.SendChannel[Message]):
         sighting = read_evidence(self._model.variables[self._model.numbers[name]], payload)
         if sighting.text == self._evidence.get(name):
             return
-        self._evidence[name], node = sighting.text, self._nodes[name]
+        self._evidence[name] = sighting.text
+        node = self._nodes[name]
         if sighting.observation is None:
             node.retract()
         else:

@@ -7,12 +7,14 @@ from urllib.parse import quote
 import msgspec
 import numpy as np
 
-from ...actors.node import Node
 from ...errors import EvidenceError, ImpossibleEvidence, MessageError, OptionError, UnknownName
 from ...model.evidence import Finding, Likelihood, Observation, check_observation, weights_of
 from ...model.frozen import Model
-from ...model.parts import Variable
+from ...model.variables import Variable
+from ...node.message import Message
 from ...numerics.packing import logs_of
+from ..serve import Server
+from ..witness import Witness
 
 NO_EVIDENCE = "null"
 _MOST_EVIDENCE = 2**24  # bytes
@@ -54,7 +56,7 @@ def _fingerprint(model: Model) -> str:
     return digest.hexdigest()[:12]
 
 
-class Report(msgspec.Struct):
+class Report(msgspec.Struct, omit_defaults=True):
     """A node's belief, and all that it rests on."""
 
     format: Literal[1]
@@ -68,19 +70,33 @@ class Report(msgspec.Struct):
     epoch: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 2)]
     heard: dict[str, Version]
     said: dict[str, Version]
+    breaks_the_rule: bool = False  #: whether its program has sent what the rule does not give
 
 
-def report_of(node: Node, evidence: str) -> Report:
+def report_of(server: Server, witness: Witness | None, evidence: str) -> Report:
+    """A node with a program of its own is not asked what it has heard or believes; its witness is."""
+    node = witness.node if witness else server.node
+    said = {name: channel.latest for name, channel in server.channels.items() if channel.latest}
     try:
         belief = node.belief
     except ImpossibleEvidence:
         belief = None
-    heard, said = (
-        {name: (m.epoch, m.sequence, m.generation) for name, m in messages.items()}
-        for messages in (node.heard, node.said)
+    return Report(
+        format=1,
+        belief=None if belief is None else dict(belief),
+        evidence=evidence,
+        method=node.method,
+        pending=server.has_more_to_do,
+        gave_up=server.node.gave_up,
+        epoch=server.node.epoch,
+        heard=_versions(node.heard),
+        said=_versions(said),
+        breaks_the_rule=bool(witness and not witness.agrees_with(said)),
     )
-    values = None if belief is None else dict(zip(belief, np.asarray(belief).tolist(), strict=True))
-    return Report(1, values, evidence, node.method, node.pending, node.gave_up, node.epoch, heard, said)
+
+
+def _versions(messages: dict[str, Message]) -> dict[str, Version]:
+    return {name: (*message.version, message.generation) for name, message in messages.items()}
 
 
 def read_report(payload: bytes) -> Report:
@@ -100,7 +116,8 @@ class Sighting(NamedTuple):
 
 def write_evidence(variable: Variable, observation: Observation) -> str:
     """JSON: a label, a list of labels, or a weight for each label."""
-    finding, states = check_observation(variable, observation), variable.states
+    finding = check_observation(variable, observation)
+    states = variable.states
     document: object
     if isinstance(observation, Likelihood):
         document = {states[variable.index(label)]: float(w) for label, w in observation.weights.items()}

@@ -14,14 +14,15 @@ from ...model.frozen import Model
 from ...numerics import jit
 from ...numerics.arrays import Floats
 from ...numerics.packing import pack
-from ...settings import Settings
+from ...options import Settings
 from .chains import Chains
 from .scouts import Scouts
 from .support import Flags
 from .sweeps import Sweeper
 
 _BATCHES = 20  # in each chain
-_BURN_IN, _SHORTEST_BURN_IN = 0.1, 100  # a share of ``samples``, on top of them; and in sweeps
+_BURN_IN = 0.1  # a share of ``samples``, on top of them
+_SHORTEST_BURN_IN = 100  # sweeps
 _AGREEMENT = 0.05  # the variance between half-chains over that of one draw: a split R-hat of about 1.025
 _ROUNDING = 1e-20  # a variance this small is no disagreement, even about a belief that rounds to 1
 
@@ -30,10 +31,13 @@ class GibbsSolver:
     """Runs ``settings.chains`` chains of ``settings.samples`` sweeps each."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
-        self.model, self.settings, self._sweeper = model, settings, Sweeper(model)
+        self.model = model
+        self.settings = settings
+        self._sweeper = Sweeper(model)
 
     def solve(self, findings: Findings) -> Answer:
-        model, sweeps = self.model, self.settings.chains * self.settings.samples
+        model = self.model
+        sweeps = self.settings.chains * self.settings.samples
         jit.expect(sweeps * self._sweeper.steps)
         chains = Chains(model, self._sweeper, findings, self.settings.seed)
         batches, tally, squares = self._run(chains)
@@ -54,9 +58,13 @@ class GibbsSolver:
 
     def _run(self, chains: Chains) -> tuple[Floats, Floats, Floats]:
         """Batch means, shaped (chains, batches, states); and the sums of the tallies and of their squares."""
-        samples, count, progress = self.settings.samples, self.settings.chains, self.settings.progress
+        samples = self.settings.samples
+        count = self.settings.chains
+        progress = self.settings.progress
         lengths = np.diff(np.linspace(0, samples, min(_BATCHES, samples) + 1).astype(int)).tolist()
-        batches, total, squares = np.empty((count, len(lengths), len(chains.owner))), np.zeros(1), np.zeros(1)
+        batches = np.empty((count, len(lengths), len(chains.owner)))
+        total = np.zeros(1)
+        squares = np.zeros(1)
         for chain in range(count):
             states = chains.support.find(chains.rng, {})
             if states is None:
@@ -68,7 +76,8 @@ class GibbsSolver:
             for batch, length in enumerate(lengths):
                 tally = chains.sweep(states, length)
                 batches[chain, batch] = tally[: len(chains.owner)] / length
-                total, squares = total + tally, squares + tally**2
+                total = total + tally
+                squares = squares + tally**2
                 if progress:
                     progress(chain * samples + sum(lengths[: batch + 1]), count * samples)
         return batches, total, squares

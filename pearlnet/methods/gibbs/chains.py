@@ -15,7 +15,9 @@ class Chains:
     """The evidence, the states that it leaves open, and one stream of random numbers."""
 
     def __init__(self, model: Model, sweeper: Sweeper, findings: Findings, seed: int) -> None:
-        self.model, self._sweeper, self.rng = model, sweeper, np.random.default_rng(seed)
+        self.model = model
+        self._sweeper = sweeper
+        self.rng = np.random.default_rng(seed)
         self._weights = all_weights(model, findings)[0]
         self.support = Support(model, self._weights)
         self.owner = np.repeat(np.arange(len(model.variables)), model.cards)  #: by state: its variable

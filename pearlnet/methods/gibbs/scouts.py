@@ -26,7 +26,8 @@ _VISITS_PER_ENTRY = 10  # with fewer, a table's entries go unseen by chance and 
 _LONG_STAY = 0.01  # of all the chains' sweeps
 _SCOUTS = 48  # for the states, unless more are needed, and as many again for the entries
 _MOST_SCOUTS = 512
-_HOLD, _LOOK = 50, 20  # sweeps: held in place, and between looks at whether a scout is back
+_HOLD = 50  # sweeps for which a scout is held in place
+_LOOK = 20  # sweeps between looks at whether a scout is back
 
 _Start = tuple[Ints, list[int]]  # every variable's state, and the variables to hold
 
@@ -35,7 +36,8 @@ class Scouts:
     """Follows up the ``tally`` of this many ``sweeps``. ``squares`` sums the square of each batch's part."""
 
     def __init__(self, chains: Chains, tally: Floats, squares: Floats, sweeps: int) -> None:
-        self._chains, self._patience = chains, max(_LOOK, _LONG_STAY * sweeps)
+        self._chains = chains
+        self._patience = max(_LOOK, _LONG_STAY * sweeps)
         model = chains.model
         self._scopes = [*([v] for v in range(len(model.variables))), *model.scopes]
         #: By group: its first place.
@@ -69,8 +71,11 @@ class Scouts:
 
     def _open_entries(self, sweeps: int) -> Flags:
         """Whether each entry of the tables is one to watch."""
-        model, is_open = self._chains.model, self._chains.open
-        at, table_at, entries = model.state_at, model.families.table_at.tolist(), model.families.tables > 0
+        model = self._chains.model
+        is_open = self._chains.open
+        at = model.state_at
+        table_at = model.families.table_at.tolist()
+        entries = model.families.tables > 0
         free = set(self._chains.free.tolist())
         for f, scope in enumerate(model.scopes):
             own = entries[table_at[f] : table_at[f + 1]]
@@ -83,7 +88,8 @@ class Scouts:
 
     def _stays(self, states: Ints) -> Floats:
         """By group: how long a scout that is let go spends in rare places before it is back."""
-        stays, away = np.zeros(len(self._scopes)), np.ones(len(self._scopes), bool)
+        stays = np.zeros(len(self._scopes))
+        away = np.ones(len(self._scopes), bool)
         while away.any() and stays.max() <= self._patience:
             spent = np.bincount(self._group, self._rare * self._chains.sweep(states, _LOOK))
             stays += away * spent
@@ -104,10 +110,12 @@ class Scouts:
             yield states, list(wishes)
 
     def _in_every_state(self) -> Iterator[_Start]:
-        waiting, share = self._waiting, 1 + len(self._waiting) // _SCOUTS
+        waiting = self._waiting
+        share = 1 + len(self._waiting) // _SCOUTS
         for _ in range(_MOST_SCOUTS):
             group = [waiting.popleft() for _ in range(min(share, len(waiting)))]
-            wishes, held = dict(group), list[int]()
+            wishes = dict(group)
+            held = list[int]()
             if not group or (states := self._chains.support.find(self._chains.rng, wishes)) is None:
                 waiting.extend(group)
                 return
@@ -121,6 +129,7 @@ class Scouts:
 
     def _meaning(self, place: int) -> dict[int, int]:
         """The state of each variable that a place stands for."""
-        scope, cards = self._scopes[group := self._group[place]], self._chains.model.cards
+        scope = self._scopes[group := self._group[place]]
+        cards = self._chains.model.cards
         states = np.unravel_index(place - self._first[group], [cards[v] for v in scope])
         return dict(zip(scope, map(int, states), strict=True))

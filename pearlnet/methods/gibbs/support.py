@@ -23,7 +23,9 @@ class Support:
     """The possible joint states, given the evidence's ``weights``. Raises on finding that there is none."""
 
     def __init__(self, model: Model, weights: Floats) -> None:
-        self._model, families, at = model, model.chained, model.state_at
+        self._model = model
+        families = model.chained
+        at = model.state_at
         cards = families.cards.tolist()
         self._domains = [_bits(weights[at[v] : at[v + 1]] > 0) for v in range(len(model.variables))]
         self._domains += [(1 << card) - 1 for card in cards[len(model.variables) :]]
@@ -36,7 +38,8 @@ class Support:
             self._constraints[f] = scope, _rows(table.reshape([cards[v] for v in scope] or [1]))
             for v in scope:
                 self._watching[v].append(f)
-        self._trouble, self._culprit = [0] * len(cards), 0
+        self._trouble = [0] * len(cards)
+        self._culprit = 0
         self._trail: list[tuple[int, int]] = []  # (variable, its domain before)
         if not self._propagate(self._constraints):
             raise impossible_at(model.family_name(self._culprit))
@@ -64,7 +67,8 @@ class Support:
     def _descend(
         self, order: list[int], wishes: Mapping[int, int], rng: np.random.Generator, patience: int
     ) -> bool:
-        domains, position = self._domains, 0
+        domains = self._domains
+        position = 0
         decisions: list[
             tuple[int, int, int]
         ] = []  # (position in the order, the state's bit, length of the trail)
@@ -97,7 +101,8 @@ class Support:
 
     def _propagate(self, changed: Iterable[int]) -> bool:
         """Drop the states that no entry of some table supports. False if a table is left with none."""
-        domains, waiting = self._domains, dict.fromkeys(changed)
+        domains = self._domains
+        waiting = dict.fromkeys(changed)
         while waiting:
             f, _ = waiting.popitem()
             scope, rows = self._constraints[f]

@@ -26,7 +26,8 @@ class Sweeper:
     """A model laid out for sweeps. ``steps`` is roughly the work of one."""
 
     def __init__(self, model: Model) -> None:
-        self._model, families = model, model.families
+        self._model = model
+        families = model.families
         self._terms: list[list[int]] = []
         self._joins: list[list[int]] = []
         self._combines: list[int] = []
@@ -36,9 +37,14 @@ class Sweeper:
             (self._add_gate if f in model.gates else self._add_table)(f, start)
         use_at = starts(np.array([len(uses) for uses in self._uses], np.int64))
         self._plan = (
-            _flat(self._terms), _flat(self._joins), _flat([self._combines]), _flat(self._uses), use_at,
-            _flat([model.state_at]), families.tables,
-        )  # fmt: skip
+            _flat(self._terms),
+            _flat(self._joins),
+            _flat([self._combines]),
+            _flat(self._uses),
+            use_at,
+            _flat([model.state_at]),
+            families.tables,
+        )
         self.steps = 10.0 * sum(card * len(uses) for card, uses in zip(model.cards, self._uses, strict=True))
 
     def run(
@@ -48,7 +54,8 @@ class Sweeper:
 
         It holds each state's summed conditional probability, and then the visits to each table entry.
         """
-        places, work = np.empty(len(self._terms), np.int64), np.zeros(2 * self._cells)
+        places = np.empty(len(self._terms), np.int64)
+        work = np.zeros(2 * self._cells)
         at_once = 1 + _DRAWS_AT_ONCE // (1 + len(free))
         for done in range(0, sweeps, at_once):
             draws = rng.random(min(at_once, sweeps - done) * len(free))
@@ -62,7 +69,9 @@ class Sweeper:
         self._terms.append([start, NONE, NONE, NONE, NONE])
 
     def _add_gate(self, child: int, start: int) -> None:
-        gate, size, first = self._model.gates[child], self._model.cards[child], len(self._terms)
+        gate = self._model.gates[child]
+        size = self._model.cards[child]
+        first = len(self._terms)
         if gate.leak is not None:
             self._terms.append([start, self._claim(size), NONE, NONE, child])
         start += size
@@ -74,7 +83,8 @@ class Sweeper:
         # Each subtree's cells, and the row and column that are to name the join above it.
         level = [(term[LEAF], term, JOIN) for term in self._terms[first:]]
         while len(level) > 1:
-            pairs, level = zip(level[::2], level[1::2], strict=False), level[len(level) // 2 * 2 :]
+            pairs = zip(level[::2], level[1::2], strict=False)
+            level = level[len(level) // 2 * 2 :]
             joined = []
             for pair in pairs:
                 for _, row, column in pair:
@@ -97,15 +107,33 @@ def _flat(rows: list[list[int]]) -> Ints:
 
 @jit.Kernel
 def _sweep(
-    term_rows: Ints, join_rows: Ints, combine_rows: Ints, use_pairs: Ints, use_starts: Ints,
-    state_starts: Ints, tables: Floats, weights: Floats, free: Ints, draws: Floats, places: Ints,
-    work: Floats, current: Ints, tally: Floats,
-) -> None:  # fmt: skip
+    term_rows: Ints,
+    join_rows: Ints,
+    combine_rows: Ints,
+    use_pairs: Ints,
+    use_starts: Ints,
+    state_starts: Ints,
+    tables: Floats,
+    weights: Floats,
+    free: Ints,
+    draws: Floats,
+    places: Ints,
+    work: Floats,
+    current: Ints,
+    tally: Floats,
+) -> None:
     """Sweep over ``free`` until the ``draws`` are used up."""
-    terms, uses, use_at, state_at = ints(term_rows), ints(use_pairs), ints(use_starts), ints(state_starts)
-    place, states, table = ints(places), ints(current), widened(plain(tables), 0)
-    evidence, cells = widened(plain(weights), 0), unrounded(plain(work), table)
-    joins, combines = ints(join_rows), ints(combine_rows)
+    terms = ints(term_rows)
+    uses = ints(use_pairs)
+    use_at = ints(use_starts)
+    state_at = ints(state_starts)
+    place = ints(places)
+    states = ints(current)
+    table = widened(plain(tables), 0)
+    evidence = widened(plain(weights), 0)
+    cells = unrounded(plain(work), table)
+    joins = ints(join_rows)
+    combines = ints(combine_rows)
     for t in range(len(places)):
         place[t] = terms[t * TERM + START]
     for v in range(len(current)):
@@ -119,11 +147,13 @@ def _sweep(
     for first in range(0, len(draws), max(len(free), 1)):
         for i in range(len(free)):
             v = ints(free)[i]
-            old, card = states[v], state_at[v + 1] - state_at[v]
+            old = states[v]
+            card = state_at[v + 1] - state_at[v]
             for x in range(card):
                 cells[x] = evidence[state_at[v] + x]
             for use in range(use_at[v], use_at[v + 1], 2):
-                term, stride = terms[uses[use] * TERM :], uses[use + 1]
+                term = terms[uses[use] * TERM :]
+                stride = uses[use + 1]
                 row = table[place[uses[use]] - old * stride :]
                 if term[LEAF] == NONE:
                     for x in range(card):
@@ -135,7 +165,8 @@ def _sweep(
                         cells[x] *= cells[term[ROOT] + (states[term[CHILD]] if stride else x)]
             new = states[v] = _draw(cells, card, reals(draws)[first + i], reals(tally)[state_at[v] :])
             for use in range(use_at[v], use_at[v + 1], 2):
-                t, stride = uses[use], uses[use + 1]
+                t = uses[use]
+                stride = uses[use + 1]
                 place[t] += (new - old) * stride
                 if stride and new != card - 1 and terms[t * TERM + LEAF] != NONE:
                     _refold(terms[t * TERM :], table[place[t] :], stride, joins, combines, cells)
@@ -161,7 +192,8 @@ def _refold(term: Cells, row: Cells, size: int, joins: Cells, combines: Cells, c
 
 def _draw(weights: Cells, card: int, chance: float, sums: Cells) -> int:
     """Draw in proportion to the weights, never a zero. Adds each state's probability to ``sums``."""
-    total, drawn = number(weights, 0.0), 0
+    total = number(weights, 0.0)
+    drawn = 0
     for x in range(card):
         total += weights[x]
     for x in range(card):

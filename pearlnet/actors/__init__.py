@@ -1,1 +1,0 @@
-"""One trio task per node, and the scheduler behind their channels."""

@@ -1,0 +1,1 @@
+"""What users hold: networks, results, engines, batches and simulations."""

@@ -1,0 +1,204 @@
+"""Many cases at once."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..answer import Solver, Status
+from ..compiled.exact import ExactSolver
+from ..errors import EvidenceError, ImpossibleEvidence, UnknownName, hint, listing
+from ..model.case_columns import Encoder, Observed
+from ..model.cases import CaseSource, Column, chunks_of, is_frame
+from ..model.evidence import Finding, weights_of
+from ..model.frozen import Model
+from ..model.labels import Label, spell
+from ..numerics.arrays import Floats
+from ..options import Settings
+from ..views.beliefs import data_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CELLS_PER_CHUNK = 2**20  # beliefs; bounds the working memory
+_STEPS_PER_CHUNK = 4e9  # about a second, so that a stream keeps flowing on a hard network
+_FEWEST_CASES = 64  # in a chunk; all that a method which takes them one by one gets
+_EXACT_OR_IMPOSSIBLE = np.array([Status.EXACT, Status.IMPOSSIBLE], object)
+
+
+@dataclass(eq=False, repr=False)
+class Batch:
+    """The answers to many cases. ``batch[name]`` is an array shaped (cases, states).
+
+    Like a DataFrame, its length counts the cases and iterating gives the names.
+    """
+
+    model: Model
+    beliefs: Floats  #: (cases, every state of every variable); NaN in an impossible case
+    status: NDArray[np.object_]
+    log_evidence: Floats  #: -inf in an impossible case; NaN if the method gives none
+    carried: dict[str, NDArray[np.object_]]  #: the columns that are no variable
+    index: Any = None  #: of the DataFrame that the cases came from
+
+    def __getitem__(self, name: Label) -> Floats:
+        v = self.model.number(name)
+        return self.beliefs[:, self.model.state_at[v] : self.model.state_at[v + 1]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.model.numbers)
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def __repr__(self) -> str:
+        counts = [(status, np.count_nonzero(self.status == status)) for status in Status]
+        return f"<Batch of {len(self):,} cases{''.join(f', {n:,} {status}' for status, n in counts if n)}>"
+
+    @property
+    def columns(self) -> list[str]:
+        """A table's heading: what was carried, ``status``, ``log_evidence``, then each ``Variable=state``."""
+        own = ["status", "log_evidence", *(f"{v.name}={s}" for v in self.model.variables for s in v.states)]
+        taken = {*own, *self.carried}
+        carried = []
+        for name in self.carried:
+            if name in own:
+                while name in taken:
+                    name = f"input_{name}"
+            carried.append(name)
+        return carried + own
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each case, under ``columns``."""
+        cells = [*self.carried.values(), self.status.astype(str), self.log_evidence, *self.beliefs.T]
+        frame = data_frame(**{str(i): column for i, column in enumerate(cells)}).infer_objects()
+        for i, column in enumerate(self.carried.values()):
+            if frame[str(i)].dtype == float and any(isinstance(cell, Integral) for cell in column):
+                frame[str(i)] = column  # as floats, long ids would lose digits
+        frame = frame.set_axis(self.columns, axis=1)
+        return frame if self.index is None else frame.set_axis(self.index)
+
+
+def solve_cases(model: Model, solver: Solver, settings: Settings, cases: Any, keep: Collection[str]) -> Batch:
+    """Answer all the cases."""
+    parts = list(stream_cases(model, solver, settings, cases, keep))
+    batch = parts[0] if len(parts) == 1 else _joined(model, parts)
+    batch.index = cases.index if is_frame(cases) else None
+    return batch
+
+
+def stream_cases(
+    model: Model, solver: Solver, settings: Settings, cases: Any, keep: Collection[str]
+) -> Iterator[Batch]:
+    """Answer the cases a chunk at a time, reading no further ahead than that."""
+    kept = [*map(spell, [keep] if isinstance(keep, str) else () if keep is None else keep)]
+    encoder = Encoder(model, kept)
+    seen = set[str]()
+    for chunk in chunks_of(cases, _chunk_size(model, solver)):
+        seen.update(spell(column.name) for column in chunk.columns)
+        if is_frame(cases) or isinstance(cases, CaseSource):  # a later dict may have more keys
+            _check_kept(kept, seen)
+        observed, others = encoder.split(chunk)
+        count = len(chunk.places)
+        index = None
+        if is_frame(cases):
+            index = chunk.places
+            if others and not observed and not kept:
+                names = [spell(column.name) for column in others]
+                raise EvidenceError(
+                    f"no column ({listing(names)}) is a variable; {hint(names[0], model.numbers)}"
+                )
+        if isinstance(solver, ExactSolver):
+            found = _side_by_side(model, solver, observed, count, settings.threads)
+        else:
+            found = _one_by_one(model, solver, observed, count)
+        yield Batch(model, *found, _carried(others, count), index)
+    if seen:
+        _check_kept(kept, seen)
+
+
+def _check_kept(kept: Sequence[str], columns: Collection[str]) -> None:
+    """Misspelt, it would let the truth that was meant to be held back in as evidence."""
+    for name in kept:
+        if name not in columns:
+            raise UnknownName(f"there is no column {name!r} to keep; {hint(name, sorted(columns))}")
+
+
+def _chunk_size(model: Model, solver: Solver) -> int:
+    if not isinstance(solver, ExactSolver):
+        return _FEWEST_CASES
+    fitting = min(_CELLS_PER_CHUNK / (1 + model.state_at[-1]), _STEPS_PER_CHUNK / (1 + solver.graph.steps))
+    return _FEWEST_CASES * max(1, int(fitting / _FEWEST_CASES))
+
+
+def _side_by_side(
+    model: Model, solver: ExactSolver, observed: dict[int, Observed], count: int, threads: int | None
+) -> tuple[Floats, NDArray[np.object_], Floats]:
+    soft = any(isinstance(m, Finding) for column in observed.values() for m in column.meanings)
+    # A byte a weight, with the cases adjacent, is several times quicker to fill than the solver's layout.
+    weights = np.ones((model.state_at[-1], count), float if soft else bool)
+    log_scale = np.zeros(count)
+    for v, (codes, meanings) in observed.items():
+        own = weights[model.state_at[v] : model.state_at[v + 1]]
+        if soft:
+            own[:] = np.array([weights_of(m, len(own)) for m in meanings])[codes].T
+            log_scale += np.array([m.log_scale if isinstance(m, Finding) else 0.0 for m in meanings])[codes]
+        else:
+            states = np.array([-1 if m is None else m for m in meanings], np.int32).take(codes)
+            np.equal(np.arange(len(own), dtype=np.int32)[:, None], states, out=own)
+            own |= states < 0
+    beliefs, log_evidence = solver.solve_many(weights.T, threads)
+    impossible = log_evidence == -np.inf
+    beliefs[impossible] = np.nan
+    return beliefs, _EXACT_OR_IMPOSSIBLE.take(impossible), log_evidence + log_scale
+
+
+def _one_by_one(
+    model: Model, solver: Solver, observed: dict[int, Observed], count: int
+) -> tuple[Floats, NDArray[np.object_], Floats]:
+    beliefs = np.full((count, model.state_at[-1]), np.nan)
+    log_evidence = np.full(count, -np.inf)
+    status = _EXACT_OR_IMPOSSIBLE[1:].repeat(count)
+    for case in range(count):
+        found = {
+            v: m for v, (codes, meanings) in observed.items() if (m := meanings[codes[case]]) is not None
+        }
+        try:
+            answer = solver.solve(found)
+        except ImpossibleEvidence:
+            continue
+        beliefs[case] = answer.readout.beliefs
+        status[case] = answer.status
+        log_evidence[case] = np.nan if answer.log_evidence is None else answer.log_evidence
+    return beliefs, status, log_evidence
+
+
+def _carried(columns: Sequence[Column], count: int) -> dict[str, NDArray[np.object_]]:
+    carried: dict[str, NDArray[np.object_]] = {}
+    for name, cells, rows in columns:
+        text = spell(name)
+        while text in carried:
+            text += "_"
+        carried[text] = np.full(count, None)
+        values = np.fromiter(cells, object) if isinstance(cells, list | tuple) else cells.astype(object)
+        carried[text][slice(None) if rows is None else rows] = values
+    return carried
+
+
+def _joined(model: Model, parts: list[Batch]) -> Batch:
+    """Empties ``parts`` as it goes, so that the beliefs are never held twice."""
+    end = sum(map(len, parts))
+    carried = {name: np.full(end, None) for name in dict.fromkeys(n for part in parts for n in part.carried)}
+    whole = Batch(model, np.empty((end, model.state_at[-1])), np.empty(end, object), np.empty(end), carried)
+    while parts:
+        part = parts.pop()
+        span = slice(end - len(part), end)
+        whole.beliefs[span] = part.beliefs
+        whole.status[span] = part.status
+        whole.log_evidence[span] = part.log_evidence
+        for name, cells in part.carried.items():
+            carried[name][span] = cells
+        end = span.start
+    return whole

@@ -1,0 +1,68 @@
+"""The compiled path: the same methods and answers as the tasks give, with no log."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, Unpack
+
+from ..answer import Solver
+from ..compiled.exact import ExactSolver
+from ..convergence.loopy_solver import LoopySolver
+from ..methods.planning import plan
+from ..model.evidence import Evidence, Findings, check_evidence
+from ..model.frozen import Model
+from ..model.network import BaseNetwork, frozen
+from ..options import COMPILED, InferOptions, Settings, check_settings
+from ..system.collector import collecting_rarely
+from .batch import Batch, solve_cases, stream_cases
+from .result import Result
+
+
+@collecting_rarely
+def infer(net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[InferOptions]) -> Result:
+    """Every variable's belief given the evidence. Exact unless ``method`` says otherwise."""
+    model = frozen(net)
+    settings = check_settings(COMPILED, options)
+    findings = check_evidence(model, evidence)
+    return Result(_solver(model, settings, findings).solve(findings))
+
+
+class Engine:
+    """Plans once for the network as it stands, then answers many queries. Takes ``infer``'s options."""
+
+    @collecting_rarely
+    def __init__(self, net: BaseNetwork, **options: Unpack[InferOptions]) -> None:
+        self._model = frozen(net)
+        self._settings = check_settings(COMPILED, options)
+        self._solver = _solver(self._model, self._settings, None)
+
+    def infer(self, evidence: Evidence | None = None) -> Result:
+        """Every variable's belief given the evidence."""
+        return Result(self._solver.solve(check_evidence(self._model, evidence)))
+
+    def infer_many(self, cases: Any, *, keep: Collection[str] = ()) -> Batch:
+        """Answer each of many cases: dicts, or the rows of a DataFrame. A blank is "not observed".
+
+        Columns that are no variable, and those named in ``keep``, are carried through.
+        """
+        return solve_cases(self._model, self._solver, self._settings, cases, keep)
+
+    def infer_stream(self, cases: Any, *, keep: Collection[str] = ()) -> Iterator[Batch]:
+        """``infer_many`` a chunk at a time, for more cases than memory holds."""
+        return stream_cases(self._model, self._solver, self._settings, cases, keep)
+
+
+def _solver(model: Model, settings: Settings, findings: Findings | None) -> Solver:
+    """Plan for one query with these findings or, given None, for any."""
+    if settings.method == "cutset":
+        from ..methods.conditioning import CutsetSolver
+
+        return CutsetSolver(model, settings, findings)
+    if settings.method == "elimination":
+        from ..methods.elimination import EliminationSolver
+
+        return EliminationSolver(model, settings)
+    if settings.method == "gibbs":
+        from ..methods.gibbs import GibbsSolver
+
+        return GibbsSolver(model, settings)
+    method, graph = plan(model, settings, findings)
+    return LoopySolver(method, graph, settings) if graph.is_iterative(method) else ExactSolver(method, graph)

@@ -1,0 +1,68 @@
+"""The result that users hold. What shows it is imported when first used."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ..answer import Answer
+from ..errors import OptionError
+from ..model.labels import Label, spell
+from ..system.files import FilePath
+from ..views import beliefs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ..views.explain.explanation import Explanation
+    from ..views.log.log import Log
+    from ..views.record.timeline import Timeline
+
+
+class Result(Answer):
+    """A belief for every variable, by name, and what kind of answer they are."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.__dict__ = answer.__dict__
+
+    @cached_property
+    def log(self) -> "Log | None":
+        """The messages that were sent; None after ``infer`` or ``log=False``."""
+        if not self.recording:
+            return None
+        from ..views.log.log import Log
+
+        return Log.of(self)
+
+    def explain(self, name: Label) -> "Explanation":
+        """A belief's formula with the actual numbers, and which observations came through which neighbour."""
+        from ..views.explain.derivation import explain_belief
+        from ..views.explain.without_log import explain_mixture
+
+        if self.method == "cutset":
+            return explain_mixture(self, spell(name))
+        if self.recording and self.recording.complete and self.log is not None:
+            return self.log.explain(spell(name))
+        return explain_belief(self._ending, spell(name), settled=True)
+
+    def save_html(self, path: FilePath) -> None:
+        """Write the run as a replay page: one file that works offline."""
+        if self.log is None:
+            raise OptionError("this result has no log to replay; use propagate, without log=False")
+        self.log.save_html(path)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A pandas frame with a row for each state: variable, state, belief, observed."""
+        return beliefs.as_frame(self)
+
+    def __repr__(self) -> str:
+        return beliefs.as_text(self)
+
+    def _repr_html_(self) -> str:
+        from ..views.notebook import answer_html
+
+        return answer_html(self)
+
+    @cached_property
+    def _ending(self) -> "Timeline":
+        from ..views.explain.without_log import ending_of
+
+        return ending_of(self)

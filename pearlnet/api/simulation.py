@@ -1,0 +1,178 @@
+"""Propagation on trio tasks: to the end in one call, or live."""
+
+import weakref
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Self, TypeVar, Unpack
+
+import trio
+
+from ..errors import OptionError
+from ..methods.planning import plan
+from ..model.evidence import Evidence, Observation, check_evidence, check_observation
+from ..model.labels import Label
+from ..model.network import BaseNetwork, frozen
+from ..node.message import Message
+from ..options import TASKS, PropagateOptions, check_settings
+from ..simulator.blocking import Action, TaskThread, run_blocking
+from ..simulator.faults import Faults
+from ..simulator.free_run import FreeRun
+from ..simulator.links import Crash, Partition
+from ..simulator.runs import run_tasks, simulator_for
+from ..simulator.simulator import Simulator
+from ..simulator.tasks import Tasks, open_tasks
+from ..system.collector import collecting_rarely
+from ..system.event_loops import require_trio
+from .result import Result
+
+T = TypeVar("T")
+
+
+@collecting_rarely
+def propagate(
+    net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[PropagateOptions]
+) -> Result:
+    """Every variable's belief, from one trio task per node. Exact unless ``method`` says otherwise."""
+    model = frozen(net)
+    settings = check_settings(TASKS, options)
+    findings = check_evidence(model, evidence)
+    if settings.method == "cutset":
+        from ..methods.conditioning import CutsetSolver
+
+        return Result(CutsetSolver(model, settings, findings).solve(findings))
+    method, graph = plan(model, settings, findings)
+    if settings.workers:
+        from ..cluster.ray.propagation import propagate_on_workers
+
+        return Result(propagate_on_workers(method, graph, settings, findings))
+    return Result(run_tasks(method, graph, settings, findings))
+
+
+class _Live:
+    """Changing the evidence of a simulation. A change takes effect at the next ``step`` or ``settle``."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+
+    def observe(self, name: Label, observation: Observation) -> None:
+        """Observe a variable, replacing what was observed of it before."""
+        model = self._simulator.graph.model
+        v = model.number(name)
+        self._simulator.observe(v, check_observation(model.variables[v], observation))
+
+    def retract(self, name: Label) -> None:
+        """Take back what was observed of a variable, if anything."""
+        self._simulator.observe(self._simulator.graph.model.number(name), None)
+
+    def crash(self, name: Label) -> None:
+        """Stop a node, which forgets its messages. This and the other faults need ``links``."""
+        self._faults().script(Crash(name), now=True)
+
+    def restart(self, name: Label) -> None:
+        """Restart a node that has crashed."""
+        self._faults().restart(name)
+
+    def partition(self, names: Collection[Label]) -> None:
+        """Cut these nodes off from the rest."""
+        self._faults().script(Partition(names), now=True)
+
+    def repair(self) -> None:
+        """Repair every partition."""
+        self._faults().repair()
+
+    def _faults(self) -> Faults:
+        simulator = self._simulator
+        if not (isinstance(simulator, FreeRun) and simulator.faults):
+            raise OptionError("faults need a simulation that was opened with links=pearlnet.Links()")
+        if not simulator.graph.is_iterative(simulator.method):
+            simulator.renew()  # or enough restarts would pass for a program that never falls silent
+        return simulator.faults
+
+    @property
+    def time(self) -> int:
+        """Simulated time, in ticks."""
+        return self._simulator.time
+
+
+class Simulation(_Live):
+    """A running network of tasks. See ``open_simulation``."""
+
+    def __init__(self, simulator: Simulator, tasks: Tasks) -> None:
+        super().__init__(simulator)
+        self._tasks = tasks
+        self._lock = trio.Lock()
+
+    async def step(self) -> list[Message]:
+        """Run until some node speaks, and return that tick's messages. None are left at quiescence."""
+        async with self._lock:
+            return await self._tasks.step()
+
+    async def settle(self) -> Result:
+        """Run to quiescence. If the evidence is impossible this raises, and the simulation can go on."""
+        async with self._lock:
+            await self._tasks.settle()
+            while self._simulator.has_new_evidence:  # from another task, since quiescence
+                await self._tasks.settle()
+            return Result(self._simulator.answer())
+
+
+class BlockingSimulation(_Live):
+    """``Simulation`` without ``await``, for notebooks and the REPL. Its tasks run only during a call.
+
+    The default program keeps all its state in the node, so its tasks end with each call and there is
+    nothing to close. Programs of your own wait on a thread, until the ``with`` block or the object is gone.
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        super().__init__(simulator)
+        self._thread = TaskThread(simulator) if simulator.programs else None
+        if self._thread:
+            weakref.finalize(self, self._thread.dismiss)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._thread:
+            self._thread.close()
+
+    def step(self) -> list[Message]:
+        """Run until some node speaks, and return that tick's messages. None are left at quiescence."""
+        return self._run(Tasks.step)
+
+    def settle(self) -> Result:
+        """Run to quiescence. If the evidence is impossible this raises, and the simulation can go on."""
+        self._run(Tasks.settle)
+        return Result(self._simulator.answer())
+
+    def _run(self, action: Action[T]) -> T:
+        return self._thread.run(action) if self._thread else run_blocking(self._simulator, action)
+
+
+@asynccontextmanager
+async def open_simulation(
+    net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[PropagateOptions]
+) -> AsyncIterator[Simulation]:
+    """Start a task for each node, inside your own trio program. Takes ``propagate``'s options."""
+    require_trio("open_simulation", "use open_blocking_simulation")
+    simulator = _live_simulator(net, evidence, options)
+    async with open_tasks(simulator) as tasks:
+        tasks.start_all()
+        yield Simulation(simulator, tasks)
+
+
+def open_blocking_simulation(
+    net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[PropagateOptions]
+) -> BlockingSimulation:
+    """The blocking twin of ``open_simulation``."""
+    return BlockingSimulation(_live_simulator(net, evidence, options))
+
+
+@collecting_rarely
+def _live_simulator(net: BaseNetwork, evidence: Evidence | None, options: Mapping[str, Any]) -> Simulator:
+    model = frozen(net)
+    settings = check_settings(TASKS, options)
+    if settings.method == "cutset" or settings.workers:
+        raise OptionError('a live simulation cannot use workers or the method "cutset"; use propagate')
+    findings = check_evidence(model, evidence)
+    return simulator_for(*plan(model, settings, None), settings, findings)

@@ -1,0 +1,179 @@
+"""The command line's flags for the table of ``options``, and those that spell out bad links."""
+
+import re
+import runpy
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import click
+
+from ..api.network import Network
+from ..api.result import Result
+from ..errors import OptionError, hint
+from ..model.evidence import Evidence
+from ..options import COMPILED, FLAG, METHODS, NAMES, OPTIONS, PROGRAM, SCHEDULES, TASKS, check_settings
+from ..system.files import naming
+from .common import progress
+from .observations import split_list
+
+Decorator = Callable[[Any], Any]
+
+_COUNTED = {"cutset": "instantiations", "gibbs": "sweeps", "elimination": "steps"}
+
+
+def delay(text: str) -> int | tuple[int, int]:
+    """Ticks, from ``5`` or a range such as ``1-50``."""
+    if not (found := re.fullmatch(r"(\d+)(?:(?:[-:,]|\.\.)(\d+))?", text.strip())):
+        raise ValueError(f"write ticks such as 5, or a range such as 1-50, not {text!r}")
+    return (int(found[1]), int(found[2])) if found[2] else int(found[1])
+
+
+def outage(text: str) -> tuple[str, int, int | None]:
+    """Who, from when and until when, from ``NAME@5`` or ``NAME@5-20``."""
+    if not (found := re.fullmatch(r"(.+)@(\d+)(?:-(\d+))?", text)):
+        raise ValueError(f"write NAME@FROM or NAME@FROM-UNTIL, in ticks, not {text!r}")
+    return found[1], int(found[2]), int(found[3]) if found[3] else None
+
+
+def own_function(text: str) -> Callable[..., Any]:
+    """The function that ``file.py:function`` names. The file is run as a module is when it is imported."""
+    path, _, name = text.rpartition(":")
+    if not (path.endswith(".py") and name):
+        raise OptionError(f"name a function of your own as FILE.py:FUNCTION, not {text!r}")
+    functions = _functions_in(path)
+    if name not in functions:
+        raise OptionError(f"{path} has no function {name!r}; {hint(name, functions)}")
+    return functions[name]
+
+
+@cache
+def _functions_in(path: str) -> dict[str, Callable[..., Any]]:
+    with naming(path, "cannot run"):
+        return {name: value for name, value in runpy.run_path(path).items() if callable(value)}
+
+
+def _programs(texts: Sequence[str]) -> object:
+    """One program for every node, or else a program for each node named."""
+    by_node = {node: own_function(function) for node, _, function in (text.rpartition("=") for text in texts)}
+    if len(by_node) < len(texts) or ("" in by_node and len(by_node) > 1):
+        raise OptionError(
+            "give --program once for every node, or once for each node as NODE=FILE.py:FUNCTION"
+        )
+    return by_node.get("", by_node)
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def flag_for(name: str, **changes: Any) -> Decorator:
+    """The flag of one option. A command may give it another ``default`` or ``help`` to show."""
+    option = OPTIONS[name]._replace(**changes)
+    values = option.values
+    if values is FLAG:
+        return click.option(flag_of(name), is_flag=True, help=option.help)
+    default = "" if option.default is None else f"  [default: {_typed(option.default)}]"
+    return click.option(
+        flag_of(name),
+        type=split_list if values is NAMES else values.parse,
+        metavar=values.metavar,
+        multiple=values is PROGRAM,
+        help=option.help + default,
+    )
+
+
+def _typed(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def several(*decorators: Decorator) -> Decorator:
+    """One decorator that adds these flags, in this order."""
+    return lambda command: reduce(lambda inner, decorator: decorator(inner), reversed(decorators), command)
+
+
+#: The fields of ``Links`` that are one value each: how to read it, its name in the help, and the help.
+LINK_FIELDS: dict[str, tuple[Callable[[str], Any], str, str]] = {
+    "delay": (delay, "TICKS", "Bad links: a message's delay, such as 5 or 1-50."),
+    "loss": (float, "CHANCE", "Bad links: the chance that a message is dropped."),
+    "duplicate": (float, "CHANCE", "Bad links: the chance that it arrives twice."),
+    "reorder": (float, "CHANCE", "Bad links: the chance that it is held back and overtaken."),
+}
+
+inference_options = several(
+    *(flag_for(name) for name, option in OPTIONS.items() if option.values.parse),
+    *(
+        click.option(flag_of(name), type=parse, metavar=metavar, help=text)
+        for name, (parse, metavar, text) in LINK_FIELDS.items()
+    ),
+    click.option("--no-resend", is_flag=True, help="Do not send lost messages again."),
+    click.option(
+        "--crash",
+        type=outage,
+        metavar="NODE@FROM[-UNTIL]",
+        multiple=True,
+        help="Stop a node, and restart it.",
+    ),
+    click.option(
+        "--partition",
+        type=outage,
+        metavar="A,B@FROM[-UNTIL]",
+        multiple=True,
+        help="Cut these nodes off, and repair.",
+    ),
+)
+
+
+def read_options(typed: dict[str, Any]) -> dict[str, Any]:
+    """Those of ``inference_options`` that were given, as ``infer`` and ``propagate`` take them."""
+    options = {name: value for name, value in typed.items() if value not in (None, ()) and value is not False}
+    if "program" in options:
+        options["program"] = _programs(options["program"])
+    links = {name: options.pop(name) for name in LINK_FIELDS if name in options}
+    if options.pop("no_resend", False):
+        links["resend"] = False
+    crashes = options.pop("crash", ())
+    partitions = options.pop("partition", ())
+    if links or crashes or partitions:
+        from ..simulator.links import Crash, Links, Partition
+
+        script: list[Crash | Partition] = [Crash(node, at=at, until=until) for node, at, until in crashes]
+        script += [Partition(split_list(nodes), at=at, until=until) for nodes, at, until in partitions]
+        options["links"] = Links(**links, script=script)
+    return options
+
+
+def choose_runtime(options: dict[str, Any], *, compiled: Sequence[str], tasks: Sequence[str]) -> str:
+    """The tasks, unless something asks for the compiled loop. The lists hold the flags that ask for each."""
+    if "method" in options and options["method"] not in METHODS[COMPILED]:
+        check_settings(COMPILED, {"method": options["method"]})  # whose error lists every method
+    compiled = [*compiled, *_only_under(COMPILED, options)]
+    tasks = [*tasks, *_only_under(TASKS, options)]
+    if compiled and tasks:
+        raise OptionError(f"{compiled[0]} runs in the compiled loop, and only the tasks can take {tasks[0]}")
+    runtime = COMPILED if compiled else TASKS
+    check_settings(runtime, options)
+    return runtime
+
+
+def _only_under(runtime: str, options: dict[str, Any]) -> Iterable[str]:
+    """The flags among those given that no other runtime can take."""
+    for name, choices in (("method", METHODS), ("schedule", SCHEDULES)):
+        if [each for each in choices if options.get(name) in choices[each]] == [runtime]:
+            yield f"--{name} {options[name]}"
+    for name in options:
+        if OPTIONS[name].runtime == runtime:
+            yield "bad links" if name == "links" else flag_of(name)
+
+
+def solve(runtime: str, net: Network, evidence: Evidence, options: dict[str, Any]) -> Result:
+    """Answer one query, showing progress. Only the runtime that is used is imported."""
+    with progress(_COUNTED.get(options.get("method", ""), "rounds")) as report:
+        options = options | {"progress": report}
+        if runtime == COMPILED:
+            from ..api.engine import infer
+
+            return infer(net, evidence, **options)
+        from ..api.simulation import propagate
+
+        return propagate(net, evidence, **options)

@@ -1,0 +1,60 @@
+"""``pearlnet run --cases``: a CSV file of cases in, a CSV file of beliefs out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from ..api.engine import Engine
+from ..api.network import Network
+from ..errors import FormatError, UnknownName, listing
+from ..formats import answers_csv
+from ..formats.cases_csv import open_cases
+from ..model.network import frozen
+from .common import exit_for, note
+from .csv_output import csv_output
+
+_MISSING = re.compile(r"has no state '(n/?a|#n/a|nan|null|none|missing|unknown|[-?.*])'", re.IGNORECASE)
+
+
+def run_cases(
+    net: Network,
+    path: str,
+    output: str | None,
+    names: Sequence[str],
+    keep: Sequence[str],
+    blanks: Sequence[str],
+    options: Mapping[str, Any],
+) -> None:
+    """Answer every row of the file at ``path``, in the memory of one chunk."""
+    shown = [frozen(net).number(name) for name in names]
+    engine = Engine(net, **options)
+    counts = Counter[str]()
+    with open_cases(frozen(net), path, blanks=blanks) as cases, csv_output(output) as write, _advising():
+        for batch in engine.infer_stream(cases, keep=keep):
+            text = ("" if counts else answers_csv.heading(batch, shown)) + answers_csv.rows(batch, shown)
+            counts.update(batch.status.tolist())
+            write(text, counts.total(), cases.expected_rows)
+        if not counts:
+            raise FormatError(f"{path} has no cases under its header")
+    summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+    note(
+        f"cases: {summary}"
+        + (f"; header on line {cases.header_line}" if cases.header_line > 1 else "")
+        + (f"; carried through: {listing(map(repr, batch.carried))}" if batch.carried else "")
+    )
+    if cases.empty_rows and not batch.carried:
+        note(f"rows of empty cells skipped: {cases.empty_rows:,}; add an id column to have them answered")
+    exit_for(*counts)
+
+
+@contextmanager
+def _advising() -> Iterator[None]:
+    """Point to ``--blank`` at a cell such as R's NA."""
+    try:
+        yield
+    except UnknownName as error:
+        if found := _MISSING.search(str(error)):
+            raise UnknownName(f"{error} (if it means not observed, add --blank '{found[1]}')") from None
+        raise

@@ -1,0 +1,1 @@
+"""A network's tasks, split among Ray workers."""

@@ -1,0 +1,157 @@
+"""The caller's side of a split run: it forwards batches unopened, counts them, and replaces dead workers.
+
+Only a report changes the counts, and each order is reported exactly once. A worker that dies first
+is given its last checkpoint and every order since, and reports only the last. So a death changes
+neither the counts nor the numbers, and the other workers never learn of it. No checkpoint can hold
+what a program of one's own keeps, so a part that has any is replayed from the start.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from ...graphs.graph import Graph
+from ...graphs.partition import partition
+from ...graphs.schedules import rounds_of
+from ...node.node import BY_TURNS, NodeSettings
+from ...node.program import own_programs
+from ...numerics.arrays import Floats, Ints
+from ...options import Settings
+from ...simulator.verdict import write_heard
+from .pool import Lost, Pool
+from .splitting import cut_part, cut_scripts
+from .worker import Checkpoint, Order, Report, Setup, obey
+
+
+@dataclass
+class _Member:
+    """What the caller keeps for one part."""
+
+    setup: Setup  #: as of the last checkpoint; its epoch counts the workers that have taken the part up
+    cells: Ints  #: where its nodes' slots are in the graph's inboxes
+    ports: Ints
+    journal: list[Order] = field(default_factory=list)  #: since that checkpoint
+    batches: list[bytes] = field(default_factory=list)  #: on their way to it
+
+
+class Coordinator:
+    """A graph shared out among a pool of workers."""
+
+    def __init__(self, pool: Pool, method: str, graph: Graph, settings: Settings, start: Floats) -> None:
+        self._pool = pool
+        self._graph = graph
+        self._inboxes = start.copy()
+        self._has_heard = np.zeros(len(graph.wiring.peer), bool)  # by slot
+        self._is_up_to_date = False  # whether those two hold all that has been sent
+        self.messages = self.boundary_messages = self.boundary_bytes = self.restarts = 0
+        self.was_cut_short = False
+
+        homes = partition(graph, settings.workers)
+        self.size = int(homes.max(initial=0)) + 1
+        self.scripts = []
+        node_settings = NodeSettings()
+        if graph.is_iterative(method):
+            turns = next(rounds_of(graph, settings.schedule, settings.seed))
+            self.scripts = cut_scripts(graph, homes, self.size, turns)
+            node_settings = NodeSettings(BY_TURNS, settings.weight, float(settings.tol))
+        programs = own_programs(graph, settings.program)
+        self._members = []
+        for number in range(self.size):
+            part = cut_part(graph, homes, number)
+            cells = graph.cells_of(graph.slots_of(np.flatnonzero(homes == number)))
+            setup = Setup(
+                part,
+                node_settings,
+                {name: programs[name] for name in part.names[: part.size] if name in programs},
+                settings.max_rounds,
+                self.scripts[number] if self.scripts else None,
+                heard=start[cells],
+                said=start[graph.route[cells]],
+                damping_memory=[],
+                epoch=0,
+            )
+            ports = graph.ports[homes[graph.wiring.owner[graph.ports]] == number]
+            self._members.append(_Member(setup, cells, ports))
+
+    def take_turns(self, numbers: Iterable[int], round_: int, stage: int) -> float:
+        """Let these parts follow one stage of the schedule, all at once. Returns the largest residual."""
+        reports = self._advance(numbers, "take_turns", round_, stage)
+        return max(report.residual for report in reports)
+
+    def run_freely(self) -> None:
+        """A part that has reported is idle. So it is quiescence when all have, and no batch is on its way."""
+        self._advance(range(self.size), "run_freely")
+        while with_mail := [number for number, member in enumerate(self._members) if member.batches]:
+            self._advance(with_mail, "run_freely")
+
+    def delivered(self) -> Floats:
+        """The graph's inboxes once every batch has been delivered. This is also a checkpoint."""
+        if not self._is_up_to_date:
+            checkpoints: list[Checkpoint] = self._command(self._orders(range(self.size), "checkpoint"))
+            for member, checkpoint in zip(self._members, checkpoints, strict=True):
+                write_heard(self._graph, self._inboxes, member.ports, checkpoint.heard)
+                self._has_heard[member.ports] |= np.array([*map(bool, checkpoint.heard)], bool)
+            for member, checkpoint in zip(self._members, checkpoints, strict=True):
+                self._start_again_from(member, checkpoint)
+            self._is_up_to_date = True
+        return self._inboxes.copy()
+
+    def silent_edges(self) -> list[tuple[str, str]]:
+        """Each (sender, receiver) on which nothing had been delivered by the last checkpoint."""
+        ports = self._graph.ports
+        return self._graph.edge_names(ports[~self._has_heard[self._graph.wiring.peer[ports]]])
+
+    def _start_again_from(self, member: _Member, checkpoint: Checkpoint) -> None:
+        if not member.setup.programs:
+            member.journal = []
+            member.setup = member.setup._replace(
+                heard=self._inboxes[member.cells],
+                said=self._inboxes[self._graph.route[member.cells]],
+                damping_memory=checkpoint.damping_memory,
+            )
+
+    def _advance(self, numbers: Iterable[int], name: str, *arguments: object) -> list[Report]:
+        self._is_up_to_date = False
+        reports: list[Report] = self._command(self._orders(numbers, name, *arguments))
+        for report in reports:
+            self.messages += report.messages
+            self.boundary_messages += report.exported
+            self.was_cut_short |= report.was_cut_short
+            for number, batch in report.batches.items():
+                self._members[number].batches.append(batch)
+                self.boundary_bytes += len(batch)
+        return reports
+
+    def _orders(self, numbers: Iterable[int], name: str, *arguments: object) -> dict[int, Order]:
+        """For each part, a call of this method of its ``PartRun`` that hands over its batches."""
+        orders: dict[int, Order] = {}
+        for number in numbers:
+            orders[number] = methodcaller(name, self._members[number].batches, *arguments)
+            self._members[number].batches = []
+        return orders
+
+    def _command(self, orders: Mapping[int, Order]) -> list[Any]:
+        """Each part's answer to its order, however many workers it takes."""
+        for number, order in orders.items():
+            self._members[number].journal.append(order)
+            if self._members[number].setup.epoch:
+                self._pool.send(number, obey, None, [order])
+            else:
+                self._set_up(number)
+        answers: dict[int, Any] = {}
+        while len(answers) < len(orders):
+            for number, answer in self._pool.collect().items():
+                if isinstance(answer, Lost):
+                    self.restarts += 1
+                    self._set_up(number)
+                else:
+                    answers[number] = answer
+        return [answers[number] for number in orders]
+
+    def _set_up(self, number: int) -> None:
+        member = self._members[number]
+        self._pool.send(number, obey, member.setup, member.journal)
+        member.setup = member.setup._replace(epoch=member.setup.epoch + 1)

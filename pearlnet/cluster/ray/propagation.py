@@ -1,0 +1,77 @@
+"""Propagation with the graph split among Ray workers. It sends the very messages that one process would."""
+
+from collections import defaultdict
+
+from ...answer import Answer
+from ...convergence.stopping import Convergence, starting_inboxes
+from ...errors import OptionError
+from ...graphs.graph import Graph
+from ...model.evidence import Findings
+from ...node.program import own_programs
+from ...numerics.arrays import Floats
+from ...options import Settings
+from ...simulator.verdict import Ending, judge, snapshot_of
+from .coordinator import Coordinator
+from .launch import open_pool
+from .pool import Pool
+
+_SCHEDULES = ("sequential", "synchronous")
+_ROUNDS_PER_CHECKPOINT = 8  # at most this many are done again after a death
+
+
+def propagate_on_workers(method: str, graph: Graph, settings: Settings, findings: Findings) -> Answer:
+    """Run a graph's tasks to quiescence on ``settings.workers`` Ray actors."""
+    _check_options(graph, settings)  # all that may be refused comes before Ray's long start-up
+    start = starting_inboxes(graph, settings, findings)
+    with open_pool(max(1, min(settings.workers, graph.size)), settings.address) as pool:
+        return propagate_on(pool, method, graph, settings, findings, start)
+
+
+def propagate_on(
+    pool: Pool, method: str, graph: Graph, settings: Settings, findings: Findings, start: Floats
+) -> Answer:
+    """``propagate_on_workers`` on workers that are already there, from these starting inboxes."""
+    coordinator = Coordinator(pool, method, graph, settings, start)
+    convergence = None
+    if graph.is_iterative(method):
+        convergence = Convergence(graph, settings, coordinator.delivered, findings)
+        _follow_schedule(coordinator, convergence)
+    if not convergence or settings.program is not None:  # a program may have more to say after the last turn
+        coordinator.run_freely()
+    snapshot = snapshot_of(method, graph, settings, coordinator.delivered())
+    ending = Ending(
+        snapshot, coordinator.silent_edges(), was_cut_short=coordinator.was_cut_short, convergence=convergence
+    )
+    answer = judge(method, graph, settings, findings, ending)
+    answer.messages = coordinator.messages
+    answer.details.update(
+        workers=coordinator.size,
+        restarts=coordinator.restarts,
+        boundary_messages=coordinator.boundary_messages,
+        boundary_bytes=coordinator.boundary_bytes,
+    )
+    return answer
+
+
+def _check_options(graph: Graph, settings: Settings) -> None:
+    own_programs(graph, settings.program)
+    if settings.links is not None:
+        raise OptionError("links are simulated in one process, so they do not go with workers")
+    if not (isinstance(settings.schedule, str) and settings.schedule in _SCHEDULES):
+        given = repr(settings.schedule) if isinstance(settings.schedule, str) else "one of your own"
+        raise OptionError(f'workers follow the "sequential" or "synchronous" schedule, not {given}')
+
+
+def _follow_schedule(coordinator: Coordinator, convergence: Convergence) -> None:
+    parts_by_stage = defaultdict(list)
+    for number, script in enumerate(coordinator.scripts):
+        for stage in set(script.stages.tolist()):
+            parts_by_stage[stage].append(number)
+    stages = sorted(parts_by_stage.items())
+    rounds = 0
+    while convergence.allowance():
+        residuals = [coordinator.take_turns(numbers, rounds, stage) for stage, numbers in stages]
+        convergence.judge([max(residuals, default=0.0)])
+        rounds += 1
+        if rounds % _ROUNDS_PER_CHECKPOINT == 0:
+            coordinator.delivered()

@@ -1,0 +1,153 @@
+"""Cutting out what one worker needs: its own vertices, tables and turns, and its neighbours' names.
+
+Workers do not meet after every step of a schedule. A round is cut into *stages*, in each of which a
+worker takes all the steps it can before one that may need another worker's news.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from ...graphs.graph import NO_PEER, Graph, Vertex
+from ...graphs.schedules import Turns
+from ...model.variables import Variable
+from ...numerics.arrays import Floats, Ints, ranges, starts
+
+
+class Shape(NamedTuple):
+    """The fields of ``Wiring`` that nodes are made from, numbered within a part."""
+
+    spec: Ints
+    spec_at: Ints
+    slot_at: Ints
+    cell_at: Ints
+    widest: int
+    work: int
+
+
+class Tables(NamedTuple):
+    """Some of a graph's tables. They keep their places, as a clique's spec has offsets into the whole."""
+
+    first: Ints
+    sizes: Ints
+    values: Floats
+
+    def spread(self) -> Floats:
+        tables = np.zeros((self.first + self.sizes).max(initial=0))  # untouched pages take no memory
+        tables[ranges(self.first, self.sizes)] = self.values
+        return tables
+
+
+@dataclass
+class Part:
+    """Some of a graph's vertices."""
+
+    names: list[str]  #: its own vertices, then their neighbours in other parts
+    homes: dict[str, int]  #: the part that each of those neighbours is in
+    across: Ints  #: by slot: the name at the other end, or NO_PEER
+    wiring: Shape
+    tables: Tables
+    table_at: Ints
+    steps: float
+    variables: list[
+        list[tuple[str, tuple[str, ...]]]
+    ]  #: by vertex: the name and states of each that it holds
+
+    @property
+    def size(self) -> int:
+        return len(self.table_at)
+
+    def vertex(self, vertex: int) -> Vertex:
+        spec_at = self.wiring.spec_at.data
+        slot_at = self.wiring.slot_at.data
+        names = self.names
+        across = self.across.data[slot_at[vertex] : slot_at[vertex + 1]]
+        spec = self.wiring.spec[spec_at[vertex] : spec_at[vertex + 1]]
+        table = self._spread[self.table_at.data[vertex] :]
+        variables = [Variable(name, states, (), None) for name, states in self.variables[vertex]]
+        neighbours = [names[other] for other in across if other != NO_PEER]
+        return Vertex(names[vertex], neighbours, spec, table, variables)
+
+    @cached_property
+    def _spread(self) -> Floats:
+        return self.tables.spread()
+
+
+def cut_part(graph: Graph, homes: Ints, number: int) -> Part:
+    """The vertices whose home is ``number``."""
+    wiring = graph.wiring
+    own = np.flatnonzero(homes == number)
+    slots = np.flatnonzero(homes[wiring.owner] == number)
+    is_port = wiring.peer[slots] != NO_PEER
+    across = wiring.owner[wiring.peer[slots]]
+    others = np.unique(across[is_port & (homes[across] != number)])
+    named = np.concatenate([own, others])
+    places = np.zeros(graph.size, np.int64)
+    places[named] = np.arange(len(named))
+    names = list(map(graph.names.__getitem__, named.tolist()))
+    spec_sizes = np.diff(wiring.spec_at)[own]
+    cells = np.diff(wiring.cell_at)[slots]
+    shape = Shape(
+        wiring.spec[ranges(wiring.spec_at[own], spec_sizes)],
+        starts(spec_sizes),
+        starts(np.diff(wiring.slot_at)[own]),
+        starts(cells),
+        wiring.widest,
+        wiring.work,
+    )
+    return Part(
+        names,
+        dict(zip(names[len(own) :], homes[others].tolist(), strict=True)),
+        np.where(is_port, places[across], NO_PEER),
+        shape,
+        _tables_of(graph, own),
+        graph.table_at[own],
+        graph.steps * len(own) / max(graph.size, 1),
+        [[(held.name, held.states) for held in graph.held_variables(vertex)] for vertex in own.tolist()],
+    )
+
+
+def _tables_of(graph: Graph, vertices: Ints) -> Tables:
+    held = np.array([f for vertex in vertices.tolist() for f in graph.vertex_families(vertex)], np.int64)
+    first = graph.families.table_at[held]
+    sizes = np.diff(graph.families.table_at)[held]
+    return Tables(first, sizes, graph.families.tables[ranges(first, sizes)])
+
+
+class Script(NamedTuple):
+    """One part's turns in a round, and the stage of each of their distinct steps."""
+
+    turns: Turns
+    stages: Ints
+
+
+def cut_scripts(graph: Graph, homes: Ints, parts: int, turns: Turns) -> list[Script]:
+    """Share out a round, so that a message between parts is sent at least a stage before it is needed."""
+    raised: list[list[tuple[int, int]]] = [[] for _ in range(parts)]  # (after this step, this stage)
+    stages = [0] * parts
+    for step, crossings in groupby(_crossings(graph, homes, turns), lambda crossing: crossing[0]):
+        for receiver, stage in [(receiver, stages[sender] + 1) for _, sender, receiver in crossings]:
+            stages[receiver] = max(stages[receiver], stage)
+            raised[receiver].append((step, stages[receiver]))
+    scripts = []
+    for number in range(parts):
+        vertex, lo, hi, step_of = (column[homes[turns.vertex] == number] for column in turns)
+        after, reached = np.array(raised[number], np.int64).reshape(-1, 2).T
+        own = Turns(np.flatnonzero(homes == number).searchsorted(vertex), lo, hi, step_of)
+        scripts.append(Script(own, np.append(0, reached)[after.searchsorted(np.unique(step_of))]))
+    return scripts
+
+
+def _crossings(graph: Graph, homes: Ints, turns: Turns) -> list[list[int]]:
+    """Each (step, part, other part) at which the one sends to the other, in order."""
+    wiring = graph.wiring
+    sizes = turns.hi - turns.lo
+    slots = ranges(wiring.slot_at[turns.vertex] + turns.lo, sizes)
+    senders = homes[wiring.owner[slots]]
+    receivers = homes[wiring.owner[wiring.peer[slots]]]
+    sends = np.column_stack([np.repeat(turns.step, sizes), senders, receivers])
+    crossings: list[list[int]] = np.unique(sends[senders != receivers], axis=0).tolist()
+    return crossings

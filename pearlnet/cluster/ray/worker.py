@@ -1,0 +1,175 @@
+"""One part's nodes as trio tasks in a worker, and the batches that cross its boundary.
+
+What a part does depends only on its setup and the orders since, so a dead one is made again by
+replaying them. A batch is MessagePack: lists of messages, each under the moment of its sending.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, starmap
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ...node.message import Message
+from ...node.node import NodeSettings
+from ...node.program import Program
+from ...numerics import jit
+from ...numerics.arrays import Floats
+from ...rules.damping import ADAPTIVE
+from ...simulator.blocking import TaskThread
+from ...simulator.dispatch import Dispatch, Step, make_actors
+from ...simulator.schedules import steps_of
+from ...simulator.simulator import firings
+from ...simulator.tasks import Tasks
+from ...system.collector import collecting_rarely
+from .splitting import Part, Script
+
+_Moment = tuple[int, int]  # the round, and the step within it
+_Fields = tuple[str, str, str, bytes, int, int, int]  # of a Message; their names would double its size
+_BATCH = msgspec.msgpack.Decoder(list[tuple[_Moment, list[_Fields]]])
+
+
+class Setup(NamedTuple):
+    """All that a worker needs to take up a part, at the start or from a checkpoint."""
+
+    part: Part
+    node_settings: NodeSettings
+    programs: dict[str, Program]
+    max_rounds: int
+    script: Script | None  #: None for Pearl's rule
+    heard: Floats
+    said: Floats
+    damping_memory: list[Floats]  #: by node, if damping is adaptive and has begun
+    epoch: int
+
+
+class Report(NamedTuple):
+    """What a part did under one order. By the time of a report, none of its nodes is busy."""
+
+    batches: dict[int, bytes]  #: by the part they are for
+    messages: int  #: all that its nodes sent
+    exported: int  #: those of them that are in the batches
+    residual: float
+    was_cut_short: bool
+
+
+class Checkpoint(NamedTuple):
+    """Between rounds, this is all the state that the default program has."""
+
+    heard: list[bytes | None]  #: by port: the latest message that was delivered
+    damping_memory: list[Floats]
+
+
+class PartRun(Dispatch):
+    """The simulator's dispatch, for one part. Messages for other parts are gathered into batches."""
+
+    def __init__(self, setup: Setup) -> None:
+        part = setup.part
+        jit.expect(part.steps * firings(setup.node_settings))
+        scratch = np.empty(1 + part.wiring.widest + part.wiring.work)
+        vertices = map(part.vertex, range(part.size))
+        actors = make_actors(
+            vertices, setup.node_settings, setup.programs, setup.heard, setup.said, scratch, setup.epoch
+        )
+        for actor, memory in zip(actors.values(), setup.damping_memory, strict=False):
+            actor.node.mailbox.damping_memory[:] = memory
+        super().__init__(setup.max_rounds * max(sum(len(actor.channels) for actor in actors.values()), 1))
+        self.take_on(actors)
+
+        self._is_adaptive = setup.node_settings.damping == ADAPTIVE
+        self._homes = part.homes
+        self._stages: defaultdict[int, list[tuple[int, Step]]] = defaultdict(list)
+        if script := setup.script:
+            self.turns = iter(())
+            steps = zip(
+                np.unique(script.turns.step).tolist(), steps_of(script.turns, [*actors.values()]), strict=True
+            )
+            for stage, step in zip(script.stages.tolist(), steps, strict=True):
+                self._stages[stage].append(step)
+        self._arrived: list[tuple[_Moment, int, list[_Fields]]] = []  # a heap
+        self._arrivals = count()
+        self._leaving: defaultdict[int, dict[_Moment, list[_Fields]]] = defaultdict(dict)
+        self._now: _Moment = (0, 0)
+        self._residual = 0.0
+        self._thread = TaskThread(
+            self
+        )  # it outlasts each order, since starting a task costs more than a turn
+
+    def take_turns(self, batches: Sequence[bytes], round_: int, stage: int) -> Report:
+        """Take other parts' batches, and follow one stage of the schedule."""
+        self._unpack(batches)
+        self.turns = self._turns_in(round_, stage)
+        return self._settle()
+
+    def run_freely(self, batches: Sequence[bytes]) -> Report:
+        """Take other parts' batches, and let the nodes answer their mail until they have no more."""
+        self._unpack(batches)
+        if self.turns:
+            self.end_turns()
+        self._admit(before=(math.inf,))
+        return self._settle()
+
+    def checkpoint(self, batches: Sequence[bytes]) -> Checkpoint:
+        """Between rounds or at the end: take other parts' batches, and say what has been delivered."""
+        self._unpack(batches)
+        self._admit(before=(math.inf,))
+        actors = self.actors.values()
+        heard = [message.data if message else None for actor in actors for message in actor.latest_heard()]
+        return Checkpoint(heard, [actor.node.mailbox.damping_memory for actor in actors if self._is_adaptive])
+
+    def close(self) -> None:
+        self._thread.close()
+
+    def carry(self, messages: list[Message]) -> None:
+        local = []
+        for message in messages:
+            self._residual = max(self._residual, message.change or 0.0)
+            if message.receiver in self.actors:
+                local.append(message)
+            else:
+                batch = self._leaving[self._homes[message.receiver]]
+                batch.setdefault(self._now, []).append(msgspec.structs.astuple(message)[:7])
+        super().carry(local)
+
+    def _settle(self) -> Report:
+        before = self.messages
+        self._residual = 0.0
+        self._leaving.clear()
+        self._thread.run(Tasks.settle)
+        batches = {home: msgspec.msgpack.encode([*batch.items()]) for home, batch in self._leaving.items()}
+        exported = sum(len(messages) for batch in self._leaving.values() for messages in batch.values())
+        return Report(batches, self.messages - before, exported, self._residual, self.was_cut_short)
+
+    def _turns_in(self, round_: int, stage: int) -> Iterator[Step]:
+        for number, step in self._stages[stage]:
+            self._now = (round_, number)
+            self._admit(before=self._now)
+            yield step
+
+    def _unpack(self, batches: Sequence[bytes]) -> None:
+        for batch in batches:
+            for moment, messages in _BATCH.decode(batch):
+                heapq.heappush(self._arrived, (moment, next(self._arrivals), messages))
+
+    def _admit(self, before: tuple[float, ...]) -> None:
+        """Deliver what other parts sent before this moment. One that is ahead must not be heard early."""
+        while self._arrived and self._arrived[0][0] < before:
+            *_, messages = heapq.heappop(self._arrived)
+            self.deliver([*starmap(Message, messages)])
+
+
+Order = Callable[[PartRun], Any]
+
+
+@collecting_rarely
+def obey(kept: dict[str, Any], setup: Setup | None, orders: Sequence[Order]) -> Any:
+    """On a worker: take up a part if given one, carry out the orders, and answer the last."""
+    if setup:
+        kept["part"] = PartRun(setup)
+    for order in orders[:-1]:
+        order(kept["part"])
+    return orders[-1](kept["part"])

@@ -1,0 +1,35 @@
+"""Judging a program of one's own where no simulator sees the whole run."""
+
+import numpy as np
+
+from ..convergence.snapshot import ROUNDING
+from ..node.events import Event
+from ..node.message import Message
+from ..node.node import Node
+from ..rules.damping import relative_error
+
+
+class Witness:
+    """An honest twin of a node. It is given the same events, and says nothing."""
+
+    def __init__(self, node: Node) -> None:
+        settings = node.settings._replace(damping=0.0, max_rounds=None)
+        self.node = Node(node.vertex, settings, epoch=node.epoch)
+        self.see(node.current_evidence(0))
+
+    def see(self, event: Event) -> None:
+        self.node.handle(event)
+
+    def agrees_with(self, said: dict[str, Message]) -> bool:
+        """Whether these messages are what the rule gives from all that has been delivered."""
+        for message in said.values():
+            self.node.mailbox.recall(message)
+        self.node.mailbox.has_news = True
+        corrections = [message for message in self.node.tick() if message.receiver in said]
+        if self.node.method == "loopy":
+            return not corrections
+        return all(_error(message, said[message.receiver]) < ROUNDING for message in corrections)
+
+
+def _error(due: Message, sent: Message) -> float:
+    return relative_error(np.frombuffer(due.data), np.frombuffer(sent.data), len(due.values))

@@ -1,0 +1,225 @@
+"""Reading cases from a CSV file as spreadsheets and people save them, a chunk at a time."""
+
+import codecs
+import csv
+import io
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain, islice, tee
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from ..errors import FormatError, PearlnetError, hint, nearest
+from ..model.case_columns import Names, meaning
+from ..model.cases import CaseSource, Chunk, Column
+from ..model.frozen import Model
+from ..system.files import FilePath, naming
+from .spreadsheet import SEPARATORS, restore
+from .tokens import decode, excerpt
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_NO_ID = re.compile(rf"\S[\s{SEPARATORS}]+\S|\A\W+\Z")  # several words, or none
+_HEAD_LINES = 200  # the header is looked for in these
+_BLOCK = 2**18  # bytes decoded at a time
+_OTHER_FILES = {
+    b"PK\x03\x04": "a workbook or zip file",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"\x1f\x8b": "gzipped",
+}
+
+
+class _Header(NamedTuple):
+    line: int  #: on which it ends
+    separator: str
+    names: list[str]
+
+
+@contextmanager
+def open_cases(model: Model, path: FilePath, *, blanks: Iterable[str] = ()) -> Iterator["CaseFile"]:
+    """The cases in a file, or on standard input for "-". Cells in ``blanks`` count as empty."""
+    with ExitStack() as stack:
+        with naming(path, "cannot read"):
+            file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
+            cases = CaseFile(model, path, file, blanks)
+        yield cases
+
+
+class CaseFile(CaseSource):
+    """The rows under a file's header."""
+
+    def __init__(self, model: Model, path: FilePath, file: BinaryIO, blanks: Iterable[str]) -> None:
+        self._model = model
+        self._path = path
+        self._names = Names(model)
+        self._blanks = set(blanks)
+        self.expected_rows = _count_lines(file)  #: at most; None for a pipe
+        lines = _lines(file)
+        head = list(islice(lines, _HEAD_LINES))
+        self._header = header = self._find_header(head)
+        self.header_line = header.line
+        self._lines = chain(head[header.line :], lines)
+        first_rows = _rows(head[header.line :], header.separator)
+        used = {i for row in first_rows for i, cell in enumerate(row) if cell.strip()}
+        #: By position. Spreadsheets pad with columns that have neither a name nor cells.
+        self._columns = {i: name for i, name in enumerate(header.names) if name or i in used}
+        self.empty_rows = 0  #: skipped rows that may have been cases with nothing observed
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        with naming(self._path, "cannot read"):
+            yield from self._chunks(size)
+
+    def _chunks(self, size: int) -> Iterator[Chunk]:
+        numbered = self._numbered_rows()
+        while taken := list(islice(numbered, size)):
+            lines, rows = zip(*taken, strict=True)
+            columns = []
+            for i, cells in enumerate(zip(*rows, strict=True)):
+                if i in self._columns:
+                    columns.append(self._column(self._columns[i], cells))
+                elif "".join(cells).strip():
+                    raise _stray(*next((n, c) for n, c in zip(lines, cells, strict=True) if c.strip()))
+            yield Chunk(columns, lines, "line")
+
+    def _numbered_rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not empty, as wide as the header, with the line on which it starts."""
+        width = len(self._header.names)
+        gaps = 0
+        for line, row in _closed_rows(self._lines, self._header):
+            if not "".join(row).strip():
+                self.empty_rows += bool(row)
+                gaps += width == 1 and not row  # how a spreadsheet saves a lone column's empty cell
+                continue
+            if len(row) != width:
+                if len(row) == 1:
+                    self._check_lone_cell(line, row[0])
+                if extra := "".join(row[width:]).strip():
+                    raise _stray(line, extra)
+                row = (row + [""] * width)[:width]
+            self.empty_rows = self.empty_rows + gaps
+            gaps = 0
+            yield line, row
+
+    def _check_lone_cell(self, line: int, cell: str) -> None:
+        """A footnote, or a row with another separator, would pass for an id with nothing observed."""
+        if _NO_ID.search(cell) and self._names.number(self._header.names[0]) is None:
+            raise FormatError(
+                f"line {line}: {excerpt(cell)} has no {self._header.separator!r} between cells, as the "
+                "header has; add that if it is a case, or else remove the line"
+            )
+
+    def _column(self, name: str, cells: tuple[str, ...]) -> Column:
+        if (v := self._names.number(name)) is None:
+            return Column(name, [restore(cell.strip()) for cell in cells])
+        if self._blanks or "'" in "".join(cells):
+            states = self._model.variables[v].states
+            plain = {
+                c: "" if c.strip() in self._blanks else restore(c)
+                for c in set(cells)
+                if c.strip() not in states
+            }
+            return Column(name, [plain.get(cell, cell) for cell in cells])
+        return Column(name, cells)
+
+    def _find_header(self, head: list[str]) -> _Header:
+        """The first row that names a variable, unless a fuller one follows that cannot be a case under it."""
+        header = None
+        for start in range(len(head)):
+            if header is not None and start < header.line:
+                continue
+            found = max((_header_at(head, start, separator) for separator in SEPARATORS), key=self._score)
+            variables, names, _ = self._score(found)
+            if header is None:
+                header = found if variables else None
+            elif not names:
+                continue
+            elif self._heads(header, _header_at(head, start, header.separator).names):
+                break
+            elif variables and self._score(found) > self._score(header):
+                header = found
+            elif self._score(header)[1] > 1:  # no title, so this is a case with a mistake in it
+                break
+        if header is None:
+            raise self._no_header(head)
+        return header
+
+    def _score(self, header: _Header) -> tuple[int, int, int]:
+        """How many cells name a variable, how many hold a word, and how many there are."""
+        words = [name for name in header.names if name.strip(SEPARATORS + " ")]
+        return sum(self._names.number(name) is not None for name in words), len(words), len(header.names)
+
+    def _heads(self, header: _Header, row: list[str]) -> bool:
+        """Whether ``row`` could be a case under this header."""
+        try:
+            for name, cell in zip(header.names, row, strict=False):
+                if (v := self._names.number(name)) is not None and cell not in self._blanks:
+                    meaning(self._model.variables[v], cell)
+        except PearlnetError:
+            return False
+        return not any(row[len(header.names) :])
+
+    def _no_header(self, head: list[str]) -> FormatError:
+        cells = [c.strip() for s in SEPARATORS for row in _rows(head[:10], s) for c in row[:100] if c.strip()]
+        if not cells:
+            return FormatError("the file is empty")
+        near = next((cell for cell in cells if nearest(cell, self._model.numbers)), cells[0])
+        return FormatError(
+            f"no header names a variable; for {excerpt(near)}, {hint(near, self._model.numbers)}"
+        )
+
+
+def _count_lines(file: BinaryIO) -> int | None:
+    if not file.seekable():
+        return None
+    start = file.tell()
+    count = sum(block.count(b"\n") for block in iter(lambda: file.read(_BLOCK), b""))
+    file.seek(start)
+    return count
+
+
+def _lines(file: BinaryIO) -> Iterator[str]:
+    start = file.read(4)
+    for magic, what in _OTHER_FILES.items():
+        if start.startswith(magic):
+            raise FormatError(f"it is {what}; save it as plain CSV")
+    wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # cannot be cut at a line feed's byte
+    while block := start + (file.read() if wide else file.read(_BLOCK) + file.readline()):
+        yield from io.StringIO(decode(block))
+        start = b""
+
+
+def _rows(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _closed_rows(lines: Iterable[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
+    """The rows under a header, each with the line on which it starts. Refuses a quote left open."""
+    # One more line is there for an open quote to swallow, even one in the last row.
+    lines, again = tee(chain(lines, "\n"))
+    reader = _rows(lines, header.separator)
+    line = header.line + 1
+    try:
+        for row in reader:
+            if (span := header.line + 1 + reader.line_num - line) == 1:
+                next(again)
+            else:  # two stray quotes would make one cell of the rows between them
+                next(_rows(islice(again, span), header.separator, strict=True))
+            yield line, row
+            line += span
+    except csv.Error:
+        raise FormatError(f"line {line}: a quote is never closed at the end of its cell") from None
+
+
+def _header_at(head: list[str], start: int, separator: str) -> _Header:
+    reader = _rows(head[start:], separator)
+    names = [restore(cell.strip()) for cell in next(reader)]
+    return _Header(start + reader.line_num, separator, names)
+
+
+def _stray(line: int, cell: str) -> FormatError:
+    return FormatError(
+        f"line {line}: {excerpt(cell)} is under no heading; quote a cell that holds the separator"
+    )

@@ -1,0 +1,1 @@
+"""Join graphs: clusters of bounded size, with loops between them."""

@@ -1,0 +1,1 @@
+"""Junction trees, and the elimination orders that they come from."""

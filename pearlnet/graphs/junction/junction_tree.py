@@ -1,0 +1,168 @@
+"""The junction tree: moralise, triangulate, and join the cliques."""
+
+import numpy as np
+
+from ...errors import TooLarge
+from ...model.evidence import Findings
+from ...model.frozen import Families, Model
+from ...numerics import jit
+from ...numerics.arrays import Ints
+from ..clique_blocks import FREE
+from ..clusters import ClusterGraph, Clusters
+from .ordering import HOPELESS, best_elimination
+
+ADDRESSABLE = 2.0**47  # bytes
+_BEYOND_REACH = 1000  # entries for each byte of the limit; no better order gains that much
+_USUAL_BLOCK = 512  # entries; every operand has an offset for each block of its clique
+
+
+def fixed_states(families: Families, findings: Findings) -> Ints:
+    """By variable: its state if that is known, which cuts it out of every cluster; else FREE."""
+    fixed = np.where(families.cards == 1, 0, FREE)
+    for v, finding in findings.items():
+        if isinstance(finding, int):
+            fixed[v] = finding
+    return fixed
+
+
+def junction_tree(
+    model: Model,
+    findings: Findings,
+    *,
+    families: Families | None = None,
+    max_memory: float,
+    copies: int = 1,
+    uses: float = 1.0,
+) -> ClusterGraph:
+    """A tree for ``families`` (by default with large gates chained) and for these findings only.
+
+    Refuses, before allocating, a tree that would take more than ``max_memory`` bytes when each
+    message is held ``copies`` times. More ``uses`` justify a longer search for a small tree.
+    """
+    families = families or model.chained
+    fixed = fixed_states(families, findings)
+    found = best_elimination(families, fixed, uses=uses, useless=_BEYOND_REACH * max_memory)
+    if found.entries >= HOPELESS:
+        raise _too_large(f"more than {HOPELESS:.0e} entries", max_memory)
+    clusters, carried, widest, visited = _join_cliques.run(*families[:3], fixed, *found[:3])
+    # Cliques are never stored. What is: two messages an edge, one vertex's work, and the block offsets.
+    memory = 8 * (2 * carried * copies + 2 * widest + visited / _USUAL_BLOCK)
+    if memory > min(max_memory, ADDRESSABLE):
+        compiled = memory - 16 * carried * (copies - 1)
+        other = (
+            f" on tasks ({memory_size(compiled)} with infer or --compiled)" if compiled <= max_memory else ""
+        )
+        raise _too_large(
+            f"{found.entries:.3g} entries and need {memory_size(memory)} of memory{other}", max_memory
+        )
+    return ClusterGraph(model, families, clusters, found.entries)
+
+
+def _too_large(size: str, max_memory: float) -> TooLarge:
+    return TooLarge(
+        f"the junction tree would have {size}, and max_memory is {memory_size(max_memory)}; "
+        'the methods "join-graph" and "loopy" give approximate answers in little memory'
+    )
+
+
+def memory_size(memory: float) -> str:
+    return f"{memory / 1e9:.3g} GB" if memory >= 1e8 else f"{memory / 1e6:.3g} MB"
+
+
+@jit.Kernel
+def _join_cliques(
+    cards: Ints, family_at: Ints, family: Ints, fixed: Ints, order: Ints, around_at: Ints, around: Ints
+) -> tuple[Clusters, float, float, float]:
+    """The tree of an elimination; the total size of its separators, and the most at any one clique; and
+    the total size of the cliques, each counted once for each of its operands.
+
+    A variable's clique hangs from that of its first-eliminated neighbour, and takes that one's place
+    if it holds all of it. A table with every variable fixed is a constant, and gets a cluster of its own.
+    """
+    steps = len(order)
+    families = len(family_at) - 1
+    step_of = np.zeros(len(cards), np.int64)
+    cluster_of = np.zeros(steps, np.int64)
+    for k in range(steps):
+        step_of[order[k]] = k
+    largest = np.zeros(steps, np.int64)
+    parent = np.zeros(steps, np.int64)
+    child = np.zeros(steps, np.int64)
+    shared_at = np.zeros(steps + 1, np.int64)
+    shared = np.zeros(len(around), np.int64)
+    load = np.zeros(steps)
+    clusters = edges = 0
+    carried = widest = 0.0
+    for k in range(steps - 1, -1, -1):
+        own = around[around_at[k] : around_at[k + 1]]
+        for i in range(len(own)):  # one order of axes everywhere keeps neighbouring entries together
+            while i and step_of[own[i]] > step_of[own[i - 1]]:
+                own[i], own[i - 1] = own[i - 1], own[i]
+                i -= 1
+        above = step_of[own[-1]] if len(own) else k
+        if len(own) > around_at[above + 1] - around_at[above] and largest[cluster_of[above]] == above:
+            cluster_of[k] = cluster_of[above]
+        else:
+            cluster_of[k] = clusters
+            if len(own):
+                parent[edges] = cluster_of[above]
+                child[edges] = clusters
+                size = 1.0
+                for i in range(len(own)):
+                    shared[shared_at[edges] + i] = own[i]
+                    size *= cards[own[i]]
+                shared_at[edges + 1] = shared_at[edges] + len(own)
+                load[parent[edges]] += size
+                load[clusters] = size
+                carried = carried + size
+                widest = max(widest, load[parent[edges]])
+                edges = edges + 1
+            clusters += 1
+        largest[cluster_of[k]] = k
+
+    scope_at = np.zeros(clusters + families + 1, np.int64)
+    scope = np.zeros(len(around) + steps, np.int64)
+    evidence_home = np.zeros(len(cards), np.int64)
+    tap_size = np.zeros(len(cards))
+    sizes = np.zeros(clusters + families)
+    visited = 0.0
+    for c in range(clusters):
+        k = largest[c]
+        scope_at[c + 1] = scope_at[c] + around_at[k + 1] - around_at[k] + 1
+        size = 1.0
+        for i in range(scope_at[c + 1] - scope_at[c]):
+            v = around[around_at[k] + i] if around_at[k] + i < around_at[k + 1] else order[k]
+            scope[scope_at[c] + i] = v
+            size *= cards[v]
+        sizes[c] = size
+        for v in scope[scope_at[c] : scope_at[c + 1]]:
+            if tap_size[v] == 0.0 or size < tap_size[v]:
+                evidence_home[v] = c
+                tap_size[v] = size
+
+    home = np.zeros(families, np.int64)
+    for f in range(families):
+        k = steps
+        for v in family[family_at[f] : family_at[f + 1]]:
+            k = min(k, step_of[v]) if fixed[v] == FREE else k
+        home[f] = cluster_of[k] if k < steps else clusters
+        if k == steps:
+            scope_at[clusters + 1] = scope_at[clusters]
+            clusters += 1
+        visited += sizes[home[f]]
+    for e in range(edges):
+        visited += sizes[parent[e]] + sizes[child[e]]
+    for v in range(len(cards)):
+        visited += tap_size[v]
+    tree = Clusters(
+        scope_at[: clusters + 1],
+        scope[: scope_at[clusters]],
+        parent[:edges],
+        child[:edges],
+        shared_at[: edges + 1],
+        shared[: shared_at[edges]],
+        home,
+        evidence_home,
+        fixed,
+    )
+    return tree, carried, widest, visited

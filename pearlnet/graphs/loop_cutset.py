@@ -1,0 +1,139 @@
+"""Loop cutsets: variables whose states, once known, leave a polytree.
+
+Knowing a variable cuts the arcs to its children but not those from its parents, which its table
+still joins. So the search is on the graph of variables and families, where only variables can be
+removed. It is greedy, least weight per loop first, and is repeated with seeded noise.
+"""
+
+import heapq
+import math
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from ..model.frozen import Model
+from ..model.variables import Variable
+
+_FEWEST_TRIES = 16
+_MOST_TRIES = 200
+_SEARCH_EDGES = 100_000  # visited in all the tries together
+
+
+def loop_cutset(model: Model, counts: Sequence[int]) -> list[int]:
+    """A cutset with few joint states, when variable v has ``counts[v]`` possible. The same every time."""
+    n = len(model.variables)
+    neighbours = [{n + f for f in (v, *model.children[v])} for v in range(n)]
+    neighbours += [set(scope) for scope in model.scopes]
+    core = dict(enumerate(neighbours))
+    _remove(core, [vertex for vertex, around in core.items() if len(around) <= 1])
+    chance = random.Random(0).random
+    weights = [math.log(count) for count in counts]
+    edges = sum(map(len, core.values()))
+
+    best: tuple[float, int, list[int]] = (math.inf, 0, [])
+    for tries in range(min(_MOST_TRIES, 1 + _SEARCH_EDGES // (1 + edges))):
+        if best[0] == 1 or tries >= _FEWEST_TRIES + best[0]:  # a small count is not worth a long search
+            break
+        noisy = {v: weights[v] * (1 + bool(tries) * chance()) for v in core if v < n}
+        cutset = _without_needless(core, _greedy(core, noisy))
+        best = min(best, (math.prod(counts[v] for v in cutset), len(cutset), sorted(cutset)))
+    return best[2]
+
+
+def cut_model(model: Model, cutset: Collection[int]) -> tuple[Model, list[int]]:
+    """The polytree left by a cutset, and for each of its variables the one of ``model`` that it stands for.
+
+    An arc that would close a loop starts instead from a copy of its cutset variable, ``A@B`` for the
+    arc from A to B. A copy has no table, and must be observed in the same state as its original.
+    """
+    forest = _Forest()
+    cut = set(cutset)
+    taken = set(model.names)
+    arcs = [(parent, f) for f in range(len(model.scopes)) for parent in model.parents(f)]
+    broken = {arc for arc in sorted(arcs, key=lambda arc: arc[0] in cut) if not forest.join(*arc)}
+    variables = []
+    factors = []
+    origins = []
+    for f in range(len(model.scopes)):
+        parents = []
+        for parent in model.parents(f):
+            name = model.names[parent]
+            if (parent, f) in broken:
+                name += f"@{model.names[f]}"
+                while name in taken:
+                    name += "'"
+                taken.add(name)
+                variables.append(Variable(name, model.variables[parent].states, (), None))
+                origins.append(parent)
+            parents.append(name)
+        if f < len(model.variables):
+            variables.append(replace(model.variables[f], parents=tuple(parents)))
+            origins.append(f)
+        else:
+            factors.append(replace(model.factors[f - len(model.variables)], variables=tuple(parents)))
+    return Model(model.name, variables, factors), origins
+
+
+def _remove(graph: dict[int, set[int]], doomed: list[int]) -> None:
+    """Take out these vertices, and then every leaf until there is none."""
+    while doomed:
+        vertex = doomed.pop()
+        for other in graph.pop(vertex, ()):
+            graph[other].remove(vertex)
+            if len(graph[other]) == 1:
+                doomed.append(other)
+
+
+def _greedy(core: dict[int, set[int]], weights: dict[int, float]) -> list[int]:
+    graph = {vertex: set(around) for vertex, around in core.items()}
+    picked = []
+
+    def cost(v: int) -> tuple[float, int, int]:
+        return weights[v] / (len(graph[v]) - 1), -len(graph[v]), v
+
+    queue = sorted(map(cost, weights))
+    while graph:
+        listed = heapq.heappop(queue)
+        if (v := listed[2]) not in graph:
+            continue
+        if listed != cost(v):  # costs only rise, so it is enough to look again at the cheapest
+            heapq.heappush(queue, cost(v))
+        else:
+            picked.append(v)
+            _remove(graph, [v])
+    return picked
+
+
+def _without_needless(core: dict[int, set[int]], picked: list[int]) -> list[int]:
+    """Put back, last first, each variable that closes no loop."""
+    forest = _Forest()
+    cut = set(picked)
+    for v in [*(vertex for vertex in core if vertex not in cut), *reversed(picked)]:
+        families = [other for other in core[v] if other > v]
+        if v not in cut or len({forest.root(family) for family in families}) == len(families):
+            cut.discard(v)
+            for family in families:
+                forest.join(v, family)
+    return list(cut)
+
+
+class _Forest:
+    """Union-find."""
+
+    def __init__(self) -> None:
+        self._above: dict[int, int] = {}
+
+    def root(self, vertex: int) -> int:
+        above = self._above
+        while vertex in above:
+            grandparent = above[vertex] = above.get(above[vertex], above[vertex])
+            vertex = grandparent
+        return vertex
+
+    def join(self, a: int, b: int) -> bool:
+        """Add an edge, unless it would close a loop."""
+        a = self.root(a)
+        b = self.root(b)
+        if a != b:
+            self._above[a] = b
+        return a != b

@@ -1,0 +1,1 @@
+"""Ready-made models: examples, generators, builders and certainty factors."""

@@ -1,0 +1,175 @@
+"""Random networks for experiments. The same arguments always give the same network.
+
+Each takes its size first, and time in proportion to the tables it makes. States are labelled
+"0", "1", ...; where nothing else is said, table entries are uniform on [0, 1] before each row is normalised.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+
+import numpy as np
+
+from ..api.network import Network
+from ..errors import OptionError, TooLarge
+from ..model.gates import NoisyOr
+from ..model.variables import MAX_EXPANDED
+
+__all__ = ["chain", "grid", "polytree", "pyramid", "random_dag", "spin_glass", "toy_qmr"]
+
+_BINARY = ("0", "1")
+_MAX_COUPLING = 1400  # exp(coupling / 2) must fit in a double
+
+
+def chain(size: int = 100, *, states: int = 2, seed: int = 0) -> Network:
+    """X0 → X1 → ... with ``size`` variables."""
+    rng = _random(seed, size=size, states=states)
+    families = ((f"X{i}", [f"X{i - 1}"] if i else []) for i in range(size))
+    return _with_random_tables("chain", families, states, rng)
+
+
+def polytree(size: int = 100, *, max_parents: int = 3, states: int = 2, seed: int = 0) -> Network:
+    """A connected network of ``size`` variables with no loop, whichever way its arcs are followed."""
+    rng = _random(seed, size=size, max_parents=max_parents, states=states)
+    parents: list[list[int]] = [[] for _ in range(size)]
+    order = [0]
+    new_roots = []
+    for new, (where, coin) in enumerate(rng.random((size - 1, 2)).tolist(), start=1):
+        old = int(where * new)
+        if coin < 0.5 and len(parents[old]) < max_parents:
+            parents[old].append(new)
+            new_roots.append(new)
+        else:
+            parents[new].append(old)
+            order.append(new)
+    # The parents of a vertex that joined as a parent all joined so too, later. So this order is topological.
+    number = {v: i for i, v in enumerate([*reversed(new_roots), *order])}
+    families = ((f"X{i}", [f"X{number[p]}" for p in parents[v]]) for v, i in number.items())
+    return _with_random_tables("polytree", families, states, rng)
+
+
+def random_dag(
+    size: int = 30, *, max_parents: int = 3, window: int | None = None, states: int = 2, seed: int = 0
+) -> Network:
+    """Each variable after the first has 1 to ``max_parents`` parents among those before it.
+
+    With a ``window``, the parents come from that many just before, which keeps exact inference cheap.
+    """
+    window = size if window is None else window
+    rng = _random(seed, size=size, max_parents=max_parents, window=window, states=states)
+
+    def parents(i: int) -> list[str]:
+        reach = min(i, window)
+        count = min(reach, int(rng.integers(1, max_parents + 1)))
+        return [f"X{i - reach + back}" for back in sorted(rng.choice(reach, count, replace=False))]
+
+    return _with_random_tables("random_dag", ((f"X{i}", parents(i)) for i in range(size)), states, rng)
+
+
+def grid(size: int = 8, *, columns: int | None = None, states: int = 2, seed: int = 0) -> Network:
+    """``size`` rows, as many columns unless given, and arcs that point down and right from X0_0."""
+    columns = size if columns is None else columns
+    rng = _random(seed, size=size, columns=columns, states=states)
+    return _with_random_tables("grid", _lattice(size, columns), states, rng)
+
+
+def spin_glass(size: int = 11, *, coupling: float = 5.0, seed: int = 0) -> Network:
+    """An Ising model on a ``size`` × ``size`` grid, the usual hard case for loopy propagation.
+
+    Each variable has weights (p, 1 − p), with p uniform on [0, 1]. Each pair of neighbours has a
+    factor of exp(J) where they agree and exp(−J) where not, with J uniform on ±``coupling`` / 2.
+    """
+    rng = _random(seed, size=size)
+    _check_range("coupling", coupling, _MAX_COUPLING)
+    net = Network("spin_glass")
+    for name, neighbours in _lattice(size, size):
+        p = rng.random()
+        net.add(name, _BINARY, cpt=[p, 1 - p])
+        for neighbour in neighbours:
+            agree = math.exp(coupling * (rng.random() - 0.5))
+            net.add_factor([neighbour, name], [[agree, 1 / agree], [1 / agree, agree]])
+    return net
+
+
+def pyramid(size: int = 7, *, states: int = 2, seed: int = 0) -> Network:
+    """``size`` layers of 1, 2, 3, ... variables, each a child of the one or two just above it.
+
+    After the PYRAMID network of Murphy, Weiss and Jordan (1999). The leaves are the bottom layer.
+    """
+    rng = _random(seed, size=size, states=states)
+    families = (
+        (f"X{layer}_{i}", [f"X{layer - 1}_{j}" for j in (i - 1, i) if 0 <= j < layer])
+        for layer in range(size)
+        for i in range(layer + 1)
+    )
+    return _with_random_tables("pyramid", families, states, rng)
+
+
+def toy_qmr(
+    size: int = 10,
+    *,
+    findings: int | None = None,
+    causes: float = 5.0,
+    prior: float = 1.0,
+    leak: float = 0.01,
+    seed: int = 0,
+) -> Network:
+    """``size`` diseases D0, D1, ... above noisy-OR findings F0, F1, ..., twice as many unless given.
+
+    After the toyQMR network of Murphy, Weiss and Jordan (1999). Each arc is there with probability
+    ``causes / size``. State "1" is "present". A disease's prior is uniform on [0, ``prior``], a
+    finding's leak on [0, ``leak``], and an arc's strength on [0, 1].
+    """
+    rng = _random(seed, size=size)
+    findings = 2 * size if findings is None else findings
+    _check_whole("findings", findings, 1)
+    _check_range("causes", causes, math.inf)
+    _check_range("prior", prior, 1)
+    _check_range("leak", leak, 1)
+    net = Network("toy_qmr")
+    for d, p in enumerate(prior * rng.random(size)):
+        net.add(f"D{d}", _BINARY, cpt=[1 - p, p])
+    for f, count in enumerate(rng.binomial(size, min(1, causes / size), findings)):
+        strengths = {f"D{d}": rng.random() for d in sorted(rng.choice(size, count, replace=False))}
+        net.add(f"F{f}", _BINARY, list(strengths), NoisyOr(strengths, leak * rng.random(), active="1"))
+    return net
+
+
+def _lattice(rows: int, columns: int) -> Iterable[tuple[str, list[str]]]:
+    """Each point of a grid, with its neighbours above and to the left."""
+    for r in range(rows):
+        for c in range(columns):
+            yield f"X{r}_{c}", [f"X{i}_{j}" for i, j in ((r - 1, c), (r, c - 1)) if min(i, j) >= 0]
+
+
+def _with_random_tables(
+    name: str, families: Iterable[tuple[str, Sequence[str]]], states: int, rng: np.random.Generator
+) -> Network:
+    net = Network(name)
+    labels = [str(state) for state in range(states)]
+    for variable, parents in families:
+        if int(states) ** (len(parents) + 1) > MAX_EXPANDED:
+            raise TooLarge(f"{variable}: a table with {len(parents)} parents of {states} states is too large")
+        table = 1 - rng.random([states] * (len(parents) + 1))  # never 0, so no evidence is impossible
+        net.add(variable, labels, parents, table / table.sum(axis=-1, keepdims=True))
+    return net
+
+
+def _random(seed: int, **counts: int) -> np.random.Generator:
+    """The generator for a seed, once the seed and the counts have been checked."""
+    _check_whole("seed", seed, 0)
+    for name, count in counts.items():
+        _check_whole(name, count, 1)
+    return np.random.default_rng(seed)
+
+
+def _check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise OptionError(f"{name} must be a whole number from {least}, not {value!r}")
+
+
+def _check_range(name: str, value: object, most: float) -> None:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and 0 <= number <= most):
+        limit = f" to {most}" if most < math.inf else ""
+        raise OptionError(f"{name} must be a number from 0{limit}, not {value!r}")

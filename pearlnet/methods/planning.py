@@ -1,0 +1,47 @@
+"""Choosing the graph that a method passes its messages on."""
+
+from ..errors import OptionError, listing
+from ..graphs.graph import Graph
+from ..graphs.junction.junction_tree import junction_tree
+from ..graphs.pearl_graph import PearlGraph
+from ..model.evidence import Findings
+from ..model.frozen import Model
+from ..options import TASKS, Settings
+
+_REUSES = 30  # how many queries a plan made without evidence is assumed to serve
+_COPIES_ON_TASKS = 4  # of a message: the sender's, the one that travels, the receiver's, and the result's
+
+
+def plan(model: Model, settings: Settings, findings: Findings | None) -> tuple[str, Graph]:
+    """The method that will run (never "auto") and its graph.
+
+    A one-shot query passes its ``findings``, which may be cut into the graph. With None the graph
+    suits any evidence.
+    """
+    method = settings.method
+    arcs = sum(map(len, model.scopes)) - len(model.variables)
+    if method in ("pearl", "loopy") or (method == "auto" and arcs < len(model.scopes)):
+        graph = PearlGraph(model)
+        if method == "loopy":
+            return method, graph
+        if not graph.wiring.loops:
+            return "pearl", graph
+        if method == "pearl":
+            raise OptionError(
+                'method "pearl" needs a polytree, but there is a loop through '
+                f'{listing(graph.find_loop(), 12)}; "auto" is exact on loops, and "loopy" approximate'
+            )
+    copies = _COPIES_ON_TASKS if settings.runtime == TASKS else 1
+    known = findings or {}
+    uses = _REUSES if findings is None else 1
+    if method == "join-graph":
+        from ..graphs.join.join_graph import join_graph
+        from .scouting import LoopyScout
+
+        scout = LoopyScout(model, known)
+        return method, join_graph(
+            model, known, settings.max_table, scout, max_memory=settings.max_memory, copies=copies, uses=uses
+        )
+    return "junction-tree", junction_tree(
+        model, known, max_memory=settings.max_memory, copies=copies, uses=uses
+    )

@@ -1,0 +1,109 @@
+"""The checked, read-only parts of a network."""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ..errors import TooLarge
+from ..numerics.arrays import Floats, Ints
+from ..numerics.packing import TINY, pack, pack_logs, unpack
+from .labels import state_index
+
+MAX_EXPANDED = 2**24  # entries in a gate written out as a table: 128 MB
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Gate:
+    """Causal independence: each cause has its own hidden effect, and the effects are folded into one.
+
+    Effects take the child's states. ``effects[i][u]`` is the distribution of cause i's effect when
+    the cause is in state u, and ``combine[a, b]`` is the state that effects a and b make together.
+    The fold starts from the ``leak``, if there is one.
+    """
+
+    effects: tuple[Floats, ...]
+    combine: Ints
+    leak: Floats | None
+
+    def start(self) -> Floats:
+        """The distribution that the fold starts from. With no leak, ``joining(0)`` ignores it."""
+        return np.eye(len(self.combine))[0] if self.leak is None else self.leak
+
+    def joining(self, cause: int) -> Ints:
+        """How the fold so far (rows) combines with this cause's effect (columns)."""
+        if cause == 0 and self.leak is None:
+            return np.tile(np.arange(len(self.combine)), (len(self.combine), 1))
+        return self.combine
+
+    def step(self, cause: int) -> Floats:
+        """P(the fold after this cause | the fold before it, the cause), shaped (before, cause, after)."""
+        states = len(self.combine)
+        effect = self.effects[cause]
+        step = np.zeros((states, len(effect), states))
+        np.add.at(step.swapaxes(1, 2), (np.arange(states)[:, None], self.joining(cause)), effect.T)
+        return step
+
+    def fold(self, causes: int) -> Floats:
+        """P(the fold after this many causes | those causes), packed, and shaped (*causes, after)."""
+        table = self.start()
+        steps = [self.step(cause) for cause in range(causes)]
+        if math.prod(part.min(where=part > 0, initial=1.0).item() for part in (table, *steps)) >= TINY:
+            for step in steps:
+                table = np.tensordot(table, step, axes=1)
+            return table
+        with np.errstate(divide="ignore", under="ignore"):  # rare effects together are too rare for a double
+            logs = np.log(table)
+            for step in steps:
+                terms = (logs[..., before, None, None] + np.log(rows) for before, rows in enumerate(step))
+                logs = reduce(np.logaddexp, terms)
+        return pack_logs(logs)
+
+    def size(self) -> int:
+        """How many entries the full table has."""
+        return math.prod(len(effect) for effect in self.effects) * len(self.combine)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Variable:
+    """A variable and its distribution given its parents.
+
+    ``cpt`` is an array shaped (*parents, child), a gate, or None for a variable of a Markov
+    network, which has weight 1 in every state.
+    """
+
+    name: str
+    states: tuple[str, ...]
+    parents: tuple[str, ...]
+    cpt: Floats | Gate | None
+
+    def index(self, label: object, *, any_case: bool = False) -> int:
+        """The position of a state."""
+        return state_index(self.name, self.states, label, any_case=any_case)
+
+    def table(self) -> Floats:
+        """The full table, shaped (*parents, child). A gate is written out, unless that is too large."""
+        if self.cpt is None:
+            return np.ones(len(self.states))
+        return unpack(self.packed_table()) if isinstance(self.cpt, Gate) else self.cpt
+
+    def packed_table(self) -> Floats:
+        """``table``, packed. Only this holds a gate's outcomes that are too rare for a double."""
+        if not isinstance(self.cpt, Gate):
+            return pack(self.table())
+        if self.cpt.size() > MAX_EXPANDED or len(self.parents) > 60:
+            raise TooLarge(
+                f"{self.name}: this needs the full table of a gate with {len(self.parents)} causes, "
+                f"which has more than {MAX_EXPANDED:,} entries"
+            )
+        return self.cpt.fold(len(self.parents))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Potential:
+    """A factor of a network: non-negative weights over ``variables``, one axis each."""
+
+    name: str
+    variables: tuple[str, ...]
+    table: Floats

@@ -1,0 +1,171 @@
+"""The two ends of a node's task: an inbox of events, and a channel to each neighbour.
+
+Every runtime uses these same classes. They rest on trio's public low-level interface, and are several
+times cheaper than its memory channels.
+"""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Protocol
+
+import numpy as np
+import trio
+from msgspec.structs import replace
+from trio.lowlevel import Abort, Task, checkpoint, current_task, reschedule, wait_task_rescheduled
+
+from ..errors import OptionError
+from .events import Event
+from .mailbox import Mailbox, Port
+from .message import Message
+
+
+class Runtime(Protocol):
+    """What stands behind inboxes. It knows each task by an ``owner`` of its own choosing."""
+
+    def on_idle(self) -> None:
+        """A task has dealt with the event that it was given, and waits for the next or has ended."""
+
+    def on_timer(self, owner: Any, ticks: int) -> None:
+        """A task asks for a timer event."""
+
+    def on_end(self, owner: Any, error: BaseException | None) -> None:
+        """A task's program has returned or raised. ``on_idle`` follows, if the task was busy."""
+
+
+class Inbox(trio.abc.ReceiveChannel[Event]):
+    """The events of one node, which ``async for`` gives until the run ends.
+
+    The task is *busy* from being given an event until it asks for the next.
+    """
+
+    __slots__ = ("_event", "_owner", "_runtime", "_waiting", "is_busy", "is_closed")
+
+    def __init__(self, runtime: Runtime, owner: object) -> None:
+        self._runtime = runtime
+        self._owner = owner
+        self._event: Event | None = None
+        self._waiting: Task | None = None
+        self.is_busy = False
+        self.is_closed = False
+
+    def wake_after(self, ticks: int) -> None:
+        """Ask for one "timer" event, this many ticks from now. The run is not quiescent until it is over."""
+        if isinstance(ticks, bool) or not isinstance(ticks, Integral) or ticks < 1:
+            raise OptionError(f"wake_after takes a whole number of ticks from 1, not {ticks!r}")
+        self._runtime.on_timer(self._owner, int(ticks))
+
+    async def __anext__(self) -> Event:
+        if self._event is None:
+            if self.is_busy:
+                self.is_busy = False
+                self._runtime.on_idle()  # which may give this very task its next event
+            if self._event is not None or self.is_closed:
+                await checkpoint()
+            elif self._waiting is None:
+                self._waiting = current_task()
+                await wait_task_rescheduled(self._abort)
+            else:
+                raise trio.BusyResourceError("another task is already waiting on this inbox")
+        event = self._event
+        if event is None:
+            raise StopAsyncIteration
+        self._event = None
+        return event
+
+    async def receive(self) -> Event:
+        """The next event. Raises ``trio.EndOfChannel`` once the run has ended."""
+        try:
+            return await anext(self)
+        except StopAsyncIteration:
+            raise trio.EndOfChannel from None
+
+    async def aclose(self) -> None:
+        self.close()
+        await checkpoint()
+
+    def put(self, event: Event) -> bool:
+        """For the runtime: give an idle task its next event. Returns False if it takes no more."""
+        if self.is_closed:
+            return False
+        self._event = event
+        self.is_busy = True
+        if task := self._waiting:
+            self._waiting = None
+            reschedule(task)
+        return True
+
+    def close(self) -> None:
+        """Take no more events, so that the program's loop ends."""
+        self.is_closed = True
+        if task := self._waiting:
+            self._waiting = None
+            reschedule(task)
+
+    def abandon(self, error: BaseException | None) -> None:
+        """For ``run_program``: the program has ended, perhaps with an error."""
+        self.is_closed = True
+        self._runtime.on_end(self._owner, error)
+        if self.is_busy:
+            self.is_busy = False
+            self._runtime.on_idle()
+
+    def _abort(self, _: object) -> Abort:
+        self._waiting = None
+        return Abort.SUCCEEDED
+
+
+class Channel(trio.abc.SendChannel[Message]):
+    """One direction of one edge. Sending never blocks.
+
+    A message that does not fit the edge raises ``MessageError``. One of a program's own making is given
+    its node's epoch and, if it would be taken for a copy of the one before, a higher sequence number.
+    """
+
+    __slots__ = ("_carry", "_is_the_nodes_own", "_mailbox", "_port", "_renumbered", "latest")
+
+    def __init__(self, mailbox: Mailbox, port: Port, carry: Callable[[Message], object]) -> None:
+        self._mailbox = mailbox
+        self._port = port
+        self._carry = carry
+        self._is_the_nodes_own = True  # whether all that was sent so far came straight from ``handle``
+        self._renumbered = 0  # what is added to each sequence number
+        self.latest: Message | None = None  #: the latest version that was sent
+
+    def send_nowait(self, message: Message) -> None:
+        """Hand a message to the runtime, which carries it to the neighbour."""
+        if self._is_the_nodes_own and message and message is self._port.said:
+            self.latest = message  # the node has just made it, so it needs no checking
+        else:
+            message = self._adopted(message)
+        self._carry(message)
+
+    async def send(self, value: Message) -> None:
+        """``send_nowait``, and a checkpoint."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self.send_nowait(value)
+        await trio.lowlevel.cancel_shielded_checkpoint()
+
+    async def aclose(self) -> None:
+        """An edge lasts as long as its run, so there is nothing to close."""
+        await checkpoint()
+
+    def _adopted(self, message: Message) -> Message:
+        self._mailbox.check(message, outgoing=self._port)
+        self._is_the_nodes_own = False
+        last = self.latest
+        epoch = max(message.epoch, self._mailbox.epoch)
+        message = replace(message, epoch=epoch, sequence=message.sequence + self._renumbered)
+        if last and message.version == last.version and message.data != last.data:
+            self._renumbered += 1
+            message = replace(message, sequence=message.sequence + 1)
+        if message.change is None:
+            before = last.values if last else 1 / len(message.values)
+            message = replace(message, change=float(np.abs(message.values - before).max()))
+        if last is None or message.version > last.version:
+            self.latest = message
+        return message
+
+
+def channels_of(mailbox: Mailbox, carry: Callable[[Message], object]) -> dict[str, Channel]:
+    """A node's channel to each neighbour, by name."""
+    return {name: Channel(mailbox, port, carry) for name, port in mailbox.ports.items()}

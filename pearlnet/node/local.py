@@ -1,0 +1,64 @@
+"""A node's table, π(x), λ(x) and beliefs, read out as plain arrays. Nothing here changes the node."""
+
+import math
+
+import numpy as np
+
+from ..graphs.graph import Vertex
+from ..model.variables import Gate, Variable
+from ..numerics.arrays import Floats, Ints
+from ..numerics.packing import unpack
+from ..rules.firing import work_cells
+from ..rules.pearl import reserve_scratch
+from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, GATE, RULE, SLOTS, VARIABLE, write_header
+from .kernel import EXACTLY, work_out
+
+
+def scratch_for(spec: Ints) -> Floats:
+    """Room for the kernel to work on one vertex."""
+    return np.empty(1 + spec[AT + spec[SLOTS]] + work_cells(spec))
+
+
+def cells_of(spec: Ints, slot: int) -> slice:
+    """Where a slot is in a vertex's inbox."""
+    return slice(spec[AT + slot], spec[AT + slot + 1])
+
+
+def beliefs(spec: Ints, table: Floats, inbox: Floats) -> Floats:
+    """BEL for each of a vertex's variables, end to end. All are zero if no state is possible."""
+    cells = np.concatenate([inbox, np.zeros(len(inbox) + spec[SLOTS])])
+    work_out.run(spec, table, cells, scratch_for(spec), EXACTLY, 0, int(spec[FIRST_CHILD]), 0.0, 0.0)
+    return unpack(cells[len(inbox) :][: spec[AT + spec[FIRST_CHILD]]])
+
+
+def pi(vertex: Vertex, inbox: Floats) -> Floats:
+    """π(x) is the belief that the node would have with no evidence and no word from its children."""
+    from_parents = inbox.copy()
+    from_parents[: vertex.spec[AT + vertex.spec[FIRST_PARENT]]] = 1.0
+    return beliefs(vertex.spec, vertex.table, from_parents)
+
+
+def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
+    """λ(x) is the belief that the node would have with no parents and a level prior."""
+    slots = vertex.spec[FIRST_PARENT]
+    states = vertex.spec[AT + 1]
+    root = np.zeros(AT + slots + 1, np.int64)
+    write_header(root, VARIABLE, 1, 0, np.full(slots, states))
+    reserve_scratch(root)
+    return beliefs(root, np.ones(states), inbox[: slots * states])
+
+
+def cpt(vertex: Vertex) -> Floats:
+    """P(x | parents), shaped (*parents, x). A gate is written out, unless that is too large."""
+    spec = vertex.spec
+    tail = AT + spec[SLOTS] + 1
+    states = int(spec[AT + 1])
+    parent_states = np.diff(spec[AT + spec[FIRST_PARENT] : tail]).tolist()
+    if spec[RULE] != GATE:
+        return unpack(vertex.table[: math.prod(parent_states) * states]).reshape(*parent_states, states)
+    rows = unpack(vertex.table[: (1 + sum(parent_states)) * states]).reshape(-1, states)
+    start, *effects, _ = np.split(rows, np.cumsum([1, *parent_states]))
+    first_outcomes, outcomes = spec[tail:].reshape(2, states, states)
+    gate = Gate(tuple(effects), outcomes, start[0] if np.array_equal(first_outcomes, outcomes) else None)
+    parents = tuple(vertex.neighbours[spec[FIRST_PARENT] - 1 :])
+    return Variable(vertex.name, vertex.variables[0].states, parents, gate).table()

@@ -1,0 +1,417 @@
+"""A node of Pearl's scheme: messages come in, and messages come out.
+
+A node holds its table P(x | parents), its evidence e(x), and the last message from each neighbour. From
+these follow π(x), λ(x), its belief, and a message for each neighbour (see ``rules.pearl``). It has no I/O,
+clock or chance, and sees no other node. What is decided here is *when* it speaks:
+
+- ``BY_PEARLS_RULE``, on a tree: to a neighbour, as soon as all the others have been heard.
+- ``ASYNCHRONOUSLY``, on a loop: mail is stored at once, and answered at most once a tick. A message is
+  sent only if it would change by ``tol``.
+- ``BY_TURNS``, on a loop: when a schedule says so.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from ..answer import Belief, impossible_at
+from ..errors import EvidenceError, OptionError, UnknownName, hint, listing
+from ..graphs.graph import Vertex
+from ..model.evidence import Observation, check_observation, weights_of
+from ..model.labels import Label, spell
+from ..numerics.arrays import Floats
+from ..numerics.packing import unpack
+from ..rules.damping import ADAPTIVE
+from ..rules.spec import CLIQUE, RULE
+from . import local
+from .events import EVIDENCE, MAIL, RESET, START, TIMER, TURN, Event
+from .kernel import EXACTLY, IF_UNSETTLED, IN_TURN, UNCHANGED, work_out
+from .mailbox import DOUBLE, Mailbox, Port
+from .message import LAMBDA, PI, Message, is_counter
+
+BY_PEARLS_RULE, ASYNCHRONOUSLY, BY_TURNS = range(3)
+RESEND = "resend"
+
+
+class NodeSettings(NamedTuple):
+    """When a node speaks and, on a loop, how."""
+
+    timing: int = BY_PEARLS_RULE
+    damping: float = 0.0  #: as the rules take it
+    tol: float = 0.0
+    max_rounds: int | None = None  #: messages on each edge before it gives up; None if the runtime counts
+    interval: int = 1  #: the least number of ticks between two answers to mail
+
+
+class Node:
+    """The node of a variable, a factor or a cluster. ``Network.node`` makes one, and programs are given one.
+
+    Each method that changes it returns the messages to send. What is rejected changes nothing.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_next_answer",
+        "_scratch",
+        "_spec",
+        "_table",
+        "_unsent",
+        "listener",
+        "mailbox",
+        "name",
+        "settings",
+        "vertex",
+    )
+
+    def __init__(
+        self,
+        vertex: Vertex,
+        settings: NodeSettings,
+        heard: memoryview | None = None,
+        said: memoryview | None = None,
+        scratch: Floats | None = None,
+        epoch: int = 0,
+    ) -> None:
+        """``heard`` and ``said`` are the bytes that its slots start from; by default, nothing is known.
+
+        Nodes on one thread may share their ``scratch``.
+        """
+        self.vertex = vertex
+        self.settings = settings
+        self.name = vertex.name
+        self.mailbox = Mailbox(
+            vertex, adaptive=settings.damping == ADAPTIVE, suspects_restarts=settings.timing == ASYNCHRONOUSLY
+        )
+        self.mailbox.epoch = epoch
+        #: While the node is served, this is told of each call on it: its kind, and any neighbour named.
+        self.listener: Callable[[str, str | None], object] | None = None
+        self._spec = vertex.spec
+        self._table = vertex.table
+        self._scratch = local.scratch_for(vertex.spec) if scratch is None else scratch
+        self._next_answer = 0  # the first tick at which it may answer mail
+        self._unsent: Sequence[str] = ()  # the neighbours whose latest message has yet to leave by ``handle``
+        if heard is None or said is None:
+            self._inbox[:] = 1.0
+            self.mailbox.forget(0)
+        else:
+            self.mailbox.inbox[:] = heard
+            self.mailbox.sent[:] = said
+
+    def __repr__(self) -> str:
+        notes = [f"{len(self.neighbours)} neighbours", f"{len(self.unheard)} unheard"]
+        if self.pending or self.gave_up:
+            notes.append("pending" if self.pending else "gave up")
+        return f"<Node {self.name!r} ({self.method}): {', '.join(notes)}>"
+
+    # What Pearl's book gives a node
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        """Those who send it π, in the order of its table's axes. A factor's parents are its variables."""
+        return tuple(port.neighbour for port in self.mailbox.in_order if port.kind == LAMBDA)
+
+    @property
+    def children(self) -> tuple[str, ...]:
+        """Those who send it λ."""
+        return tuple(port.neighbour for port in self.mailbox.in_order if port.kind == PI)
+
+    @property
+    def cpt(self) -> Floats:
+        """P(x | parents), shaped (*parents, x). A factor is a child with a single state."""
+        table = local.cpt(self._family("cpt"))
+        table.setflags(write=False)
+        return table
+
+    @property
+    def evidence(self) -> Floats:
+        """e(x): a weight for each state, the largest being 1. With no evidence, all are 1."""
+        return unpack(self._inbox[local.cells_of(self._family("evidence").spec, 0)].copy())
+
+    @property
+    def pi(self) -> Floats:
+        """π(x), the support from its causes: the table, summed over the parents' π messages."""
+        return local.pi(self._family("pi"), self._inbox)
+
+    @property
+    def lambda_(self) -> Floats:
+        """λ(x), the support from its effects: the evidence times the children's λ messages, normalised."""
+        return local.lambda_(self._family("lambda_"), self._inbox)
+
+    @property
+    def belief(self) -> Belief | None:
+        """BEL(x) ∝ π(x) λ(x), from what it has heard so far; None for a factor."""
+        self._family("belief")
+        return self.beliefs.get(self.name)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The variables whose evidence it takes: its own, none for a factor, any number for a cluster."""
+        return tuple(variable.name for variable in self.vertex.variables)
+
+    @property
+    def beliefs(self) -> dict[str, Belief]:
+        """The belief in each of its ``variables``. Raises ``ImpossibleEvidence`` if no state is left."""
+        values = local.beliefs(self._spec, self._table, self._inbox)
+        if self.vertex.variables and not values.any():
+            raise impossible_at(self.name)
+        return {
+            variable.name: Belief(variable.name, variable.states, values[local.cells_of(self._spec, slot)])
+            for slot, variable in enumerate(self.vertex.variables)
+        }
+
+    # Where it stands in a run
+
+    @property
+    def method(self) -> Literal["pearl", "loopy"]:
+        """Whether it follows Pearl's rule, which is exact on a tree, or repeats its messages."""
+        return "pearl" if self.settings.timing == BY_PEARLS_RULE else "loopy"
+
+    @property
+    def neighbours(self) -> tuple[str, ...]:
+        """Its children, and then its parents."""
+        return tuple(self.mailbox.ports)
+
+    @property
+    def epoch(self) -> int:
+        """This rises each time that it is restarted."""
+        return self.mailbox.epoch
+
+    @property
+    def heard(self) -> dict[str, Message]:
+        """The latest message from each neighbour that has been heard."""
+        return {port.neighbour: port.heard for port in self.mailbox.in_order if port.heard}
+
+    @property
+    def said(self) -> dict[str, Message]:
+        """The latest message for each neighbour that it has spoken to."""
+        return {port.neighbour: port.said for port in self.mailbox.in_order if port.said}
+
+    @property
+    def unheard(self) -> list[str]:
+        """The neighbours whose messages ``belief`` lacks, and counts as uniform."""
+        return [port.neighbour for port in self.mailbox.in_order if not port.heard]
+
+    @property
+    def pending(self) -> bool:
+        """Whether it has mail to answer or damping to go on with, so that it should be ticked."""
+        mailbox = self.mailbox
+        has_begun = mailbox.sequence > 0 or mailbox.unheard < len(mailbox.ports)
+        return self.settings.timing == ASYNCHRONOUSLY and has_begun and mailbox.has_news and not self.gave_up
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether it has used its ``max_rounds``, in which case the run has not converged."""
+        rounds = self.settings.max_rounds
+        return rounds is not None and self.mailbox.spoken >= rounds * len(self.mailbox.ports) > 0
+
+    # In a program
+
+    def handle(self, event: Event) -> list[Message]:
+        """Take an event from the inbox, with its mail, and return the messages to send."""
+        self.mailbox.store(event.messages)
+        kind = event.kind
+        if kind == TURN:
+            return self._take_turn(event.receivers)
+        if kind == START:
+            self._unsent = self.neighbours if self.mailbox.sequence else ()  # it spoke before it had a task
+            self._next_answer = 0
+        elif kind == RESET:
+            self.mailbox.forget(event.generation)
+        for variable, weights in event.packed_evidence:
+            self._set_evidence(self._slot_of(variable), np.frombuffer(weights))
+
+        is_resting = kind in (MAIL, TIMER) and event.time < self._next_answer
+        messages = [] if is_resting else self._speak()
+        if messages and self.settings.timing == ASYNCHRONOUSLY:
+            self._next_answer = event.time + self.settings.interval
+        return self._with_unsent(messages) if self._unsent else messages
+
+    def current_evidence(self, time: int) -> Event:
+        """For runtimes: an event that tells a program of all the evidence that the node holds."""
+        weights = (
+            self._inbox[local.cells_of(self._spec, slot)].tobytes() for slot in range(len(self.variables))
+        )
+        return Event(EVIDENCE, time, packed_evidence=tuple(zip(self.variables, weights, strict=True)))
+
+    # In a loop of your own
+
+    def start(self) -> list[Message]:
+        """Say what needs no mail. A restored copy also repeats what the original had said."""
+        return self._with_unsent(self._speak())
+
+    def receive(self, messages: Message | Iterable[Message]) -> list[Message]:
+        """Take one message or several. On a loop they are only stored, and the next ``tick`` answers them."""
+        is_several = isinstance(messages, Iterable) and not isinstance(messages, bytes | str)
+        mail: list[Message] = list(messages) if is_several else [messages]  # type: ignore[arg-type, list-item]
+        for message in mail:
+            self.mailbox.check(message)
+        self.mailbox.store(mail)
+        return self._speak() if self.settings.timing == BY_PEARLS_RULE else []
+
+    def tick(self) -> list[Message]:
+        """On a loop: answer the mail that has come since the last tick, and take one step of damping."""
+        return self._speak()
+
+    def observe(self, observation: Observation, *, variable: Label | None = None) -> list[Message]:
+        """Take a label, a set of labels or a ``Likelihood``, in place of any earlier evidence.
+
+        A cluster that holds several variables needs to be told the ``variable``.
+        """
+        slot = self._slot_of(variable)
+        observed = self.vertex.variables[slot]
+        self._set_evidence(slot, weights_of(check_observation(observed, observation), len(observed.states)))
+        return self._tell(EVIDENCE, self._speak())
+
+    def retract(self, *, variable: Label | None = None) -> list[Message]:
+        """Take back its evidence, if any."""
+        if not self.vertex.variables:
+            return []
+        slot = self._slot_of(variable)
+        self._set_evidence(slot, weights_of(None, len(self.vertex.variables[slot].states)))
+        return self._tell(EVIDENCE, self._speak())
+
+    def resend(self, neighbour: str | None = None) -> list[Message]:
+        """Its latest message for one neighbour, or for each, after a loss or the neighbour's restart."""
+        ports = self.mailbox.ports
+        if neighbour is not None and neighbour not in ports:
+            raise UnknownName(f"{self.name} has no neighbour {neighbour!r}; {hint(str(neighbour), ports)}")
+        if self.listener:
+            self.listener(RESEND, neighbour)
+        return [message for name, message in self.said.items() if neighbour in (None, name)]
+
+    def restart(self, epoch: int) -> list[Message]:
+        """Forget every message and start again, in an epoch above any that this node has ever had."""
+        if not (is_counter(epoch) and epoch > self.epoch):
+            raise OptionError(
+                f"{self.name}: the epoch must be a whole number above {self.epoch}, not {epoch!r}"
+            )
+        self.mailbox.epoch = epoch
+        self.mailbox.sequence = 0
+        self.mailbox.forget(self.mailbox.generation)
+        return self._tell(START, self._speak())
+
+    def to_bytes(self) -> bytes:
+        """Its table, options, evidence and messages."""
+        from .saving import save
+
+        return save(self)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Undo ``to_bytes``. If the node went on after it was saved, ``restart`` the copy."""
+        from .saving import restore
+
+        node = restore(data, cls)
+        node._unsent = tuple(node.said)
+        return node
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
+        return self.from_bytes, (self.to_bytes(),)  # for copy and multiprocessing
+
+    # When it speaks
+
+    def _speak(self) -> list[Message]:
+        """What the node has to say of its own accord, given all that it has stored."""
+        mailbox = self.mailbox
+        if not (mailbox.has_news and mailbox.ports) or self.settings.timing == BY_TURNS:
+            return []
+        return self._speak_on_a_tree() if self.settings.timing == BY_PEARLS_RULE else self._speak_on_a_loop()
+
+    def _speak_on_a_tree(self) -> list[Message]:
+        """Pearl's rule: speak to a neighbour once all the others have been heard, if there is news."""
+        mailbox = self.mailbox
+        mailbox.has_news = False
+        if mailbox.unheard > 1:
+            return []
+        ready = [port for port in mailbox.in_order if not port.heard] or mailbox.in_order
+        self._work_out(EXACTLY, ready)
+        sent = mailbox.sent
+        return mailbox.post([p for p in ready if not p.said or p.said.data != sent[p.span].tobytes()])
+
+    def _speak_on_a_loop(self) -> list[Message]:
+        """Speak to every neighbour that has not been spoken to, or whose message has changed by ``tol``."""
+        if self.gave_up:
+            return []
+        mailbox = self.mailbox
+        mailbox.has_news = self._work_out(IF_UNSETTLED, mailbox.in_order)
+        changes = mailbox.changes
+        ready = [port for port in mailbox.in_order if changes[port.slot] != UNCHANGED or not port.said]
+        for port in ready:
+            changes[port.slot] = max(changes[port.slot], 0.0)
+        mailbox.spoken += len(ready)
+        return mailbox.post(ready)
+
+    def _take_turn(self, receivers: Sequence[str]) -> list[Message]:
+        """Send to these neighbours, who come in the order of ``neighbours``, whatever has changed."""
+        mailbox = self.mailbox
+        ports = [mailbox.ports[name] for name in receivers]
+        lo, hi = ports[0].slot, ports[-1].slot + 1
+        if hi - lo != len(ports):
+            return [message for name in receivers for message in self._take_turn([name])]
+        damping = self.settings.damping
+        work_out.run(self._spec, self._table, mailbox.cells, self._scratch, IN_TURN, lo, hi, damping, 0.0)
+        return mailbox.post(ports)
+
+    def _work_out(self, mode: int, ports: Sequence[Port]) -> bool:
+        lo, hi = ports[0].slot, ports[-1].slot + 1
+        damping = self.settings.damping
+        cells = self.mailbox.cells
+        return work_out.run(
+            self._spec, self._table, cells, self._scratch, mode, lo, hi, damping, self.settings.tol
+        )
+
+    def _set_evidence(self, slot: int, weights: Floats) -> None:
+        mailbox = self.mailbox
+        held = self._inbox[local.cells_of(self._spec, slot)]
+        if np.array_equal(held, weights):
+            return
+        if self.settings.timing == ASYNCHRONOUSLY:
+            if calls_for_a_new_generation(held):
+                mailbox.forget(mailbox.generation + 1)
+            elif mailbox.unheard < len(mailbox.ports):
+                mailbox.revise(mailbox.revision + 1)
+        held[:] = weights
+        mailbox.has_news = True
+
+    def _tell(self, kind: str, messages: list[Message]) -> list[Message]:
+        """While the node is served, its program is woken, and gets these messages from ``handle``."""
+        if self.listener:
+            self._unsent = [*{*self._unsent, *(message.receiver for message in messages)}]
+            self.listener(kind, None)
+        return messages
+
+    def _with_unsent(self, messages: list[Message]) -> list[Message]:
+        unsent = set(self._unsent).difference(message.receiver for message in messages)
+        self._unsent = ()
+        return [message for name, message in self.said.items() if name in unsent] + messages
+
+    @property
+    def _inbox(self) -> Floats:
+        return self.mailbox.cells[: len(self.mailbox.inbox) // DOUBLE]
+
+    def _family(self, attribute: str) -> Vertex:
+        if self._spec[RULE] == CLIQUE:
+            raise OptionError(
+                f"the node {self.name} is a cluster of variables, which has `variables` and `beliefs` but no "
+                f'`{attribute}`; the methods "pearl" and "loopy" have a node for each variable'
+            )
+        return self.vertex
+
+    def _slot_of(self, variable: Label | None) -> int:
+        names = self.variables
+        if not names:
+            role = "a cluster with no variable of its own" if self._spec[RULE] == CLIQUE else "a factor"
+            raise EvidenceError(f"{self.name} is {role}, which takes no evidence")
+        if variable is None and len(names) > 1:
+            raise EvidenceError(f"{self.name} holds {listing(names)}; say which one with variable=")
+        if variable is not None and spell(variable) not in names:
+            raise UnknownName(
+                f"{self.name} does not hold {spell(variable)!r}; {hint(spell(variable), names)}"
+            )
+        return 0 if variable is None else names.index(spell(variable))
+
+
+def calls_for_a_new_generation(replaced: Floats) -> bool:
+    """Whether a loop must start afresh when this evidence is replaced, lest its zeros outlive it."""
+    return bool(replaced.min() < 1.0)

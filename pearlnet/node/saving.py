@@ -1,0 +1,230 @@
+"""A lone node as it is saved.
+
+Kernels have no bounds checks, so no spec is ever read from outside. What is saved is a plain
+description, and the spec is built again once that has been checked.
+"""
+
+import math
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+import numpy as np
+
+from ..errors import MessageError, OptionError
+from ..graphs.graph import Vertex
+from ..model.variables import Variable
+from ..numerics.arrays import Floats
+from ..rules.damping import ADAPTIVE
+from ..rules.pearl import reserve_scratch
+from ..rules.spec import AT, CLIQUE, FACTOR, FIRST_PARENT, GATE, RULE, SLOTS, VARIABLE, write_header
+from .lone import lone_settings
+from .mailbox import UNKNOWN, Mailbox, Port
+from .message import Message, check_packed, decode, from_wire, is_counter, to_wire
+from .node import Node
+
+FORMAT = 2
+
+N = TypeVar("N", bound=Node)
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Rule = Literal["table", "factor", "gate"]
+_RULES: dict[Rule, int] = {"table": VARIABLE, "factor": FACTOR, "gate": GATE}
+_MOST_CELLS = 2**26  # states times neighbours; a short description must not ask for gigabytes
+_ROUNDING = 1e-9
+
+
+class Blueprint(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    """What a node knows of the network."""
+
+    name: str
+    rule: Rule
+    states: list[str]  #: none for a factor
+    children: list[str]
+    parents: list[tuple[str, Annotated[int, msgspec.Meta(ge=1)]]]  #: each with its number of states
+    table: bytes
+    outcomes: list[Count]  #: of a gate (see ``rules.gate``)
+
+
+class SavedEdge(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    """The last message each way, in wire form, and the neighbour's epoch if that is known."""
+
+    heard: bytes | None
+    said: bytes | None
+    epoch: Count | None
+
+
+class _Saved(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+    """What all formats begin with."""
+
+    format: int
+    blueprint: Blueprint
+    options: dict[str, str | int | float]
+    evidence: bytes
+    epoch: Count
+    sequence: Count
+    generation: Count
+    spoken: Count
+    pending: bool
+    edges: list[SavedEdge]  #: children and then parents
+
+
+class SavedNode(_Saved):
+    revision: Count
+
+
+class _SavedInFormat1(_Saved):
+    """Its nodes held news back until a neighbour replied. News held and replies owed are now just pending."""
+
+    held: bool
+    quiet: bool
+    awaited: list[str]
+    owed: list[str]
+
+    def migrated(self) -> SavedNode:
+        shared = {field: getattr(self, field) for field in _Saved.__struct_fields__}
+        shared["pending"] = self.pending or self.held or bool(self.owed)
+        return SavedNode(**shared, revision=0)
+
+
+def save(node: Node) -> bytes:
+    """A node's table, options, evidence and messages."""
+    if node.vertex.spec[RULE] == CLIQUE:
+        raise OptionError(f"the node {node.name} is a cluster of variables, which cannot be saved")
+    mailbox = node.mailbox
+    saved = SavedNode(
+        format=FORMAT,
+        blueprint=describe(node.vertex),
+        options=_options_of(node),
+        evidence=to_wire(mailbox.cells[: node.vertex.spec[AT + 1]]),
+        epoch=mailbox.epoch,
+        sequence=mailbox.sequence,
+        generation=mailbox.generation,
+        spoken=mailbox.spoken,
+        pending=mailbox.has_news,
+        edges=[_saved_edge(port) for port in mailbox.in_order],
+        revision=mailbox.revision,
+    )
+    return msgspec.msgpack.encode(saved)
+
+
+def restore(data: bytes, kind: type[N]) -> N:
+    """Undo ``save``. Raises ``MessageError`` if the parts do not fit together."""
+    shapes: dict[int, type[SavedNode | _SavedInFormat1]] = {1: _SavedInFormat1, FORMAT: SavedNode}
+    saved = decode(data, shapes, "node")
+    if isinstance(saved, _SavedInFormat1):
+        saved = saved.migrated()
+    try:
+        node = kind(build(saved.blueprint), lone_settings(saved.options))
+    except OptionError as error:
+        raise MessageError(f"the saved node has a bad option: {error}") from None
+
+    mailbox = node.mailbox
+    what = f"the saved node {node.name!r:.60}"
+    evidence = check_packed(from_wire(saved.evidence, what), what)
+    if (
+        len(evidence) != node.vertex.spec[AT + 1]
+        or len(saved.edges) != len(mailbox.ports)
+        or not all(map(is_counter, (saved.epoch, saved.sequence, saved.generation, saved.revision)))
+    ):
+        raise MessageError(f"{what} has evidence, messages or counters that do not fit it")
+    mailbox.cells[: len(evidence)] = evidence
+    mailbox.generation = saved.generation
+    for port, edge in zip(mailbox.in_order, saved.edges, strict=True):
+        _restore_edge(mailbox, port, edge)
+    mailbox.epoch = saved.epoch
+    mailbox.sequence = saved.sequence
+    mailbox.revision = saved.revision
+    mailbox.spoken = saved.spoken
+    mailbox.has_news = saved.pending or node.method == "pearl" or len(node.said) < len(mailbox.ports)
+    return node
+
+
+def _options_of(node: Node) -> dict[str, str | int | float]:
+    settings = node.settings
+    if node.method == "pearl":
+        return {"method": "pearl"}
+    damping = "adaptive" if settings.damping == ADAPTIVE else settings.damping
+    rounds = {"max_rounds": settings.max_rounds} if settings.max_rounds else {}
+    return {"method": "loopy", "damping": damping, "tol": settings.tol, **rounds}
+
+
+def _saved_edge(port: Port) -> SavedEdge:
+    heard = port.heard.to_bytes() if port.heard else None
+    said = port.said.to_bytes() if port.said else None
+    return SavedEdge(heard, said, None if port.epoch == UNKNOWN else port.epoch)
+
+
+def _restore_edge(mailbox: Mailbox, port: Port, edge: SavedEdge) -> None:
+    for data, outgoing in ((edge.heard, None), (edge.said, port)):
+        if data is None:
+            continue
+        message = Message.from_bytes(data)
+        mailbox.check(message, outgoing=outgoing)
+        if message.generation != mailbox.generation or port.neighbour not in (
+            message.sender,
+            message.receiver,
+        ):
+            raise MessageError(f"the saved node {mailbox.name!r:.60} has a message out of place")
+        if outgoing:
+            mailbox.recall(msgspec.structs.replace(message, change=0.0))
+        else:
+            mailbox.store([message])
+    if edge.epoch is not None:
+        port.epoch = edge.epoch
+
+
+def describe(vertex: Vertex) -> Blueprint:
+    """The blueprint of a vertex of Pearl's graph."""
+    spec = vertex.spec.tolist()
+    tail = AT + spec[SLOTS] + 1
+    children = spec[FIRST_PARENT] - 1
+    sizes = np.diff(vertex.spec[AT + spec[FIRST_PARENT] : tail]).tolist()
+    return Blueprint(
+        vertex.name,
+        next(word for word, rule in _RULES.items() if rule == spec[RULE]),
+        [state for variable in vertex.variables for state in variable.states],
+        list(vertex.neighbours[:children]),
+        list(zip(vertex.neighbours[children:], sizes, strict=True)),
+        to_wire(vertex.table),
+        spec[tail:],
+    )
+
+
+def build(blueprint: Blueprint) -> Vertex:
+    """The vertex that a blueprint describes. Raises ``MessageError`` if it describes none."""
+    what = f"the saved node {blueprint.name!r:.60}"
+    rule = _RULES[blueprint.rule]
+    neighbours = [*blueprint.children, *(name for name, _ in blueprint.parents)]
+    states = len(blueprint.states) or 1
+    sizes = [size for _, size in blueprint.parents]
+    table = check_packed(from_wire(blueprint.table, what), what)
+    if any(len(set(names)) < len(names) for names in ([blueprint.name, *neighbours], blueprint.states)):
+        raise MessageError(f"{what} lists a neighbour or a state twice")
+    if (rule == FACTOR) != (not blueprint.states) or (rule == FACTOR and blueprint.children):
+        raise MessageError(f"{what} must be a variable with states, or a factor with no states or children")
+    if states * len(neighbours) > _MOST_CELLS:
+        raise MessageError(
+            f"{what} is too large: {states:,} states for each of {len(neighbours):,} neighbours"
+        )
+    _check_table(what, rule, states, sizes, table)
+    if (
+        len(blueprint.outcomes) != (rule == GATE) * 2 * states**2
+        or max(blueprint.outcomes, default=0) >= states
+    ):
+        raise MessageError(f"{what} has outcomes that do not fit its rule and states")
+
+    slots = np.array([states] * (1 + len(blueprint.children)) + sizes, np.int64)
+    spec = np.zeros(AT + len(slots) + 1 + len(blueprint.outcomes), np.int64)
+    spec[write_header(spec, rule, 1, len(sizes), slots) :] = blueprint.outcomes
+    reserve_scratch(spec)
+    variables = [] if rule == FACTOR else [Variable(blueprint.name, tuple(blueprint.states), (), None)]
+    return Vertex(blueprint.name, neighbours, spec, table, variables)
+
+
+def _check_table(what: str, rule: int, states: int, sizes: list[int], table: Floats) -> None:
+    overflows = sum(map(math.log2, sizes)) > 62  # spares a product of a million digits
+    rows = 1 + sum(sizes) if rule == GATE else -1 if overflows else math.prod(sizes)
+    if table.size != rows * states:
+        raise MessageError(f"{what} has a table of {table.size:,} entries, which does not fit its states")
+    # A variable of a Markov network has no parents, and weight 1 in every state.
+    if rule != FACTOR and sizes and np.abs(table.reshape(rows, states).sum(axis=1) - 1).max() > _ROUNDING:
+        raise MessageError(f"{what} has a row that does not sum to 1")

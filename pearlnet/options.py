@@ -1,0 +1,322 @@
+"""The one table of options, behind Python's keywords, the command line and sweeps.
+
+An option is a line in one of the ``TypedDict`` classes below. The line gives its name and type, which is
+what an editor completes, and an ``Option`` with everything else. The class that it stands in says which
+runtime takes it. Everywhere, an option whose value is None counts as not given.
+"""
+
+import math
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from numbers import Integral, Real
+from types import SimpleNamespace
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self, TypedDict
+
+from .errors import OptionError, hint, listing
+from .rules.damping import ADAPTIVE
+
+TASKS = "propagate"
+COMPILED = "infer"
+
+ITERATIVE = ("loopy", "join-graph")
+_MESSAGE_PASSING = ("auto", "pearl", "junction-tree", *ITERATIVE)
+_SHARED_METHODS = ("auto", "pearl", "loopy", "junction-tree", "join-graph", "cutset")
+_SHARED_SCHEDULES = ("sequential", "synchronous", "random", "residual")
+METHODS = {TASKS: _SHARED_METHODS, COMPILED: (*_SHARED_METHODS, "elimination", "gibbs")}
+SCHEDULES = {TASKS: (*_SHARED_SCHEDULES, "asynchronous"), COMPILED: _SHARED_SCHEDULES}
+
+#: A user's schedule: sets of names, repeated; or a function from each node's neighbours to such sets.
+Steps = Iterable[Iterable[str]]
+Schedule = Steps | Callable[[Mapping[str, Sequence[str]]], Steps]
+#: An async function of (node, inbox, channels) for every node, or such functions by the names of some.
+Programs = Callable[..., Awaitable[object]] | Mapping[Any, Callable[..., Awaitable[object]]]
+
+
+class BadLinks(Protocol):
+    """A ``pearlnet.Links``."""
+
+    @property
+    def loss(self) -> float: ...
+
+
+class Values(NamedTuple):
+    """The values that an option takes."""
+
+    accepts: Callable[[Any], bool]
+    wanted: str  #: the same in words, to follow "must be"
+    parse: Callable[[str], Any] | None = None  #: from the command line's text; None if it cannot be typed
+    metavar: str = ""
+
+
+class Option(NamedTuple):
+    """All that is known of an option besides its name and type."""
+
+    default: Any
+    values: Values
+    help: str
+    methods: Sequence[str] = ()  #: the methods that can use it; empty for all
+    column: int | None = None  #: if a sweep can vary it, its place among the columns of the results
+    runtime: str = ""  #: the only one that takes it, if so; filled in from the class that it stands in
+
+
+def _is_real(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _whole(least: int) -> Values:
+    def accepts(value: Any) -> bool:
+        return _is_real(value) and isinstance(value, Integral) and int(value) >= least
+
+    return Values(accepts, f"a whole number from {least}", int, "N")
+
+
+def _is_damping(value: Any) -> bool:
+    return value == "adaptive" if isinstance(value, str) else _is_real(value) and 0 <= value < 1
+
+
+def _is_start(value: object) -> bool:
+    return value in ("uniform", "random") if isinstance(value, str) else hasattr(value, "readout")
+
+
+def _is_program(value: object) -> bool:
+    return all(map(callable, value.values())) if isinstance(value, Mapping) else callable(value)
+
+
+def weight_or_word(text: str) -> float | str:
+    """A damping weight, or else the word that was typed."""
+    with suppress(ValueError):
+        return float(text)
+    return text
+
+
+def size(text: str) -> float:
+    """Bytes, from ``2e9``, ``500MB`` or ``8G``."""
+    units = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
+    with suppress(ValueError):
+        if found := re.fullmatch(r"(.*?)\s*([kmgt]?)b?", text.lower()):
+            return float(found[1]) * units[found[2]]
+    raise ValueError(f"write a size such as 500MB or 8GB, not {text!r}")
+
+
+FLAG = Values(lambda value: isinstance(value, bool), "True or False", bool)
+NAMES = Values(lambda value: isinstance(value, list | tuple), "a list of variables", str, "A,B,...")
+PROGRAM = Values(
+    _is_program,
+    "an async function of (node, inbox, channels), or a dict of them by name",
+    str,
+    "[NODE=]FILE.py:FUNCTION",
+)
+_NAME = Values(lambda value: isinstance(value, str), "a name", str, "NAME")
+_SCHEDULE = Values(lambda value: isinstance(value, Iterable) or callable(value), "a name", str, "NAME")
+_DAMPING = Values(_is_damping, 'a weight from 0 to below 1, or "adaptive"', weight_or_word, "WEIGHT")
+_TOLERANCE = Values(
+    lambda value: _is_real(value) and 0 <= value < math.inf, "a number from 0", float, "NUMBER"
+)
+_START = Values(_is_start, '"uniform", "random" or an earlier result', str, "NAME")
+_BYTES = Values(lambda value: _is_real(value) and value >= 1, "a number of bytes", size, "SIZE")
+_ADDRESS = Values(_NAME.accepts, "the address of a Ray cluster", str, "ADDRESS")
+_PROGRESS = Values(callable, "a function of (done, total)")
+_BELIEFS = Values(lambda value: isinstance(value, Mapping) and len(value) > 0, "a result, or beliefs by name")
+_LINKS = Values(lambda value: hasattr(value, "loss"), "a Links")
+_LOG = Values(
+    lambda value: FLAG.accepts(value) or _whole(1).accepts(value), "True, False or a number of messages"
+)
+
+
+class NodeOptions(TypedDict, total=False):
+    """The options of a lone node. Every runtime takes them too."""
+
+    method: Annotated[
+        str | None,
+        Option("auto", _NAME, f"One of {', '.join(METHODS[COMPILED])}."),
+    ]
+    damping: Annotated[
+        float | Literal["adaptive"] | None,
+        Option(0.0, _DAMPING, 'The weight on the old message, below 1, or "adaptive".', ITERATIVE, column=2),
+    ]
+    tol: Annotated[
+        float | None,
+        Option(1e-8, _TOLERANCE, "The residual below which messages have settled.", ITERATIVE, column=7),
+    ]
+    max_rounds: Annotated[
+        int | None,
+        Option(1000, _whole(1), "The number of rounds after which a run gives up.", ITERATIVE, column=8),
+    ]
+
+
+class SharedOptions(NodeOptions, total=False):
+    """The options of both ``propagate`` and ``infer``."""
+
+    schedule: Annotated[
+        str | Schedule | None,
+        Option("sequential", _SCHEDULE, f"One of {', '.join(SCHEDULES[TASKS])}.", ITERATIVE, column=1),
+    ]
+    start: Annotated[
+        Literal["uniform", "random"] | Mapping[str, Any] | None,
+        Option("uniform", _START, "The first messages: uniform or random.", ITERATIVE, column=6),
+    ]
+    track: Annotated[
+        bool | None,
+        Option(False, FLAG, "Give the residual and Bethe free energy of every round.", ITERATIVE),
+    ]
+    reference: Annotated[
+        Mapping[Any, Any] | None,
+        Option(None, _BELIEFS, "Exact beliefs to measure every round against.", ITERATIVE),
+    ]
+    max_table: Annotated[
+        int | None,
+        Option(4096, _whole(1), "The most entries in a join graph's cluster.", ("join-graph",), column=4),
+    ]
+    max_memory: Annotated[
+        float | None,
+        Option(
+            6e9,
+            _BYTES,
+            "The most memory that an exact method may take, such as 8GB.",
+            ("auto", "junction-tree", "join-graph", "elimination"),
+        ),
+    ]
+    seed: Annotated[
+        int | None,
+        Option(0, _whole(0), "The seed of everything random."),
+    ]
+    progress: Annotated[
+        Callable[[int, int], object] | None,
+        Option(None, _PROGRESS, "Called with the rounds or sweeps done, and the most that there can be."),
+    ]
+
+
+class InferOptions(SharedOptions, total=False):
+    """The options of ``infer`` and ``Engine``."""
+
+    accelerate: Annotated[
+        bool | None,
+        Option(False, FLAG, "Look harder for a fixed point.", ITERATIVE, column=3),
+    ]
+    samples: Annotated[
+        int | None,
+        Option(10_000, _whole(1), "The sweeps of Gibbs sampling.", ("gibbs",), column=9),
+    ]
+    chains: Annotated[
+        int | None,
+        Option(4, _whole(2), "The independent chains of Gibbs sampling.", ("gibbs",)),
+    ]
+    order: Annotated[
+        Sequence[str] | None,
+        Option(None, NAMES, "The variables to eliminate first, in order.", ("elimination",)),
+    ]
+    threads: Annotated[
+        int | None,
+        Option(None, _whole(1), "The most cores that a compiled run may use."),
+    ]
+
+
+class PropagateOptions(SharedOptions, total=False):
+    """The options of ``propagate`` and of simulations."""
+
+    program: Annotated[
+        Programs | None,
+        Option(None, PROGRAM, "A program of your own, for every node or for the one named."),
+    ]
+    log: Annotated[
+        bool | int | None,
+        Option(True, _LOG, "Whether to keep a log, or how many messages to keep."),
+    ]
+    links: Annotated[
+        BadLinks | None,
+        Option(None, _LINKS, "What the links do to messages.", column=5),
+    ]
+    workers: Annotated[
+        int | None,
+        Option(None, _whole(1), "Split the tasks among this many Ray workers.", _MESSAGE_PASSING),
+    ]
+    address: Annotated[
+        str | None,
+        Option(None, _ADDRESS, "The Ray cluster that the workers run on."),
+    ]
+
+
+def _options_in(keywords: type, runtime: str) -> dict[str, Option]:
+    lines = keywords.__annotations__
+    return {name: line.__metadata__[0]._replace(runtime=runtime) for name, line in lines.items()}
+
+
+OPTIONS = {
+    **_options_in(InferOptions, COMPILED),
+    **_options_in(PropagateOptions, TASKS),
+    **_options_in(SharedOptions, ""),  # which the other two inherit
+}
+DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+#: The options that a sweep can vary, in the order of its columns.
+SWEPT = sorted((name for name in OPTIONS if OPTIONS[name].column), key=lambda name: OPTIONS[name].column or 0)
+
+
+class Settings(SimpleNamespace):
+    """The ``runtime``, and a value for every option as an attribute. Those not given have their defaults."""
+
+    def __init__(self, runtime: str, **given: Any) -> None:
+        vars(self).update(DEFAULTS, runtime=runtime, **given)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.runtime,), vars(self)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some other values."""
+        return type(self)(**vars(self) | changes)
+
+    @property
+    def weight(self) -> float:
+        """``damping`` as the rules take it."""
+        return ADAPTIVE if isinstance(self.damping, str) else float(self.damping)
+
+
+def check_settings(runtime: str, options: Mapping[str, Any]) -> Settings:
+    """Check the options given to ``runtime``, each by itself and then together."""
+    given = {name: value for name, value in options.items() if value is not None}
+    _check_choice("method", given.get("method", "auto"), METHODS, runtime)
+    for name in given:
+        _check_option(name, given, runtime)
+    schedule = given.get("schedule", "sequential")
+    if isinstance(schedule, str):
+        _check_choice("schedule", schedule, SCHEDULES, runtime)
+    elif runtime == COMPILED:
+        raise OptionError("a schedule of your own runs on the tasks: use propagate")
+    if "links" in given and given.get("method") in ITERATIVE:
+        if given.get("schedule", "asynchronous") != "asynchronous":
+            raise OptionError(
+                f'links make a run "asynchronous", so they do not go with schedule={schedule!r}'
+            )
+        given["schedule"] = "asynchronous"
+    if given.get("schedule") == "asynchronous" and (given.get("track") or "reference" in given):
+        raise OptionError(
+            'track and reference measure between rounds, and an "asynchronous" run has no such pause'
+        )
+    if "address" in given and "workers" not in given:
+        raise OptionError("address goes with workers")
+    if "workers" in given and given.setdefault("log", False):
+        raise OptionError("workers keep no log; leave out one of the two")
+    return Settings(runtime, **given)
+
+
+def _check_choice(name: str, value: object, choices: Mapping[str, Sequence[str]], runtime: str) -> None:
+    if value in choices[runtime]:
+        return
+    for other, allowed in choices.items():
+        if value in allowed:
+            raise OptionError(f"{name} {value!r} goes with {other}, not {runtime}")
+    raise OptionError(f"there is no {name} {value!r}; {hint(str(value), choices[runtime])}")
+
+
+def _check_option(name: str, given: Mapping[str, Any], runtime: str) -> None:
+    if name not in OPTIONS:
+        raise OptionError(f"there is no option {name!r}; {hint(name, OPTIONS)}")
+    option = OPTIONS[name]
+    method = given.get("method", "auto")
+    if option.runtime not in ("", runtime):
+        raise OptionError(f"{name} goes with {option.runtime}, not {runtime}")
+    bounds_a_program = name == "max_rounds" and "program" in given  # which may talk on, even on a tree
+    if option.methods and method not in option.methods and not bounds_a_program:
+        raise OptionError(f"method {method!r} cannot use {name}, which goes with {listing(option.methods)}")
+    if not option.values.accepts(given[name]):
+        raise OptionError(f"{name} must be {option.values.wanted}, not {given[name]!r}")

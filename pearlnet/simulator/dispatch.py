@@ -1,0 +1,308 @@
+"""Who is woken in each tick, and by what. There is no I/O here; ``tasks`` does the waking.
+
+In a tick, each task that has something due is given one event, and answers by sending on its channels.
+trio runs tasks in a random order on purpose. So what they send is held until all are idle again, and is
+then carried in the order of the senders. One seed therefore gives one run.
+
+Quiescence is counted, never timed: every task is idle, and the agenda holds no message and no timer.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ..errors import PearlnetError
+from ..graphs.graph import Vertex
+from ..node.channels import Inbox, channels_of
+from ..node.events import MAIL, START, TIMER, TURN, Event
+from ..node.mailbox import DOUBLE
+from ..node.message import Message
+from ..node.node import Node, NodeSettings
+from ..node.program import Program, run_node
+from ..numerics.arrays import Floats
+from ..rules.spec import AT, SLOTS
+
+#: A task that has had this many timers in a row, with no mail and nothing to say, is given no more.
+MOST_IDLE_TIMERS = 1000
+
+_NUMBER = attrgetter("number")
+
+
+class Actor:
+    """A node, its program, and the far ends of its inbox and channels."""
+
+    __slots__ = (
+        "channels",
+        "has_ended",
+        "heard",
+        "idle_timers",
+        "inbox",
+        "mail",
+        "name",
+        "node",
+        "number",
+        "outbox",
+        "program",
+        "rests_until",
+    )
+
+    def __init__(self, number: int, node: Node, program: Program) -> None:
+        self.number = number
+        self.name = node.name
+        self.node = node
+        self.program = program
+        self.inbox: Inbox | None = None  #: None until its task is started
+        self.has_ended = False  #: whether it has crashed, or its program has returned
+        self.outbox: list[Message] = []  #: what it has sent in this tick
+        self.channels = channels_of(node.mailbox, self.outbox.append)
+        self.mail: list[Message] = []  #: what has been delivered since its last event
+        self.heard: dict[str, Message] = {}  #: the latest that was delivered from each neighbour
+        self.idle_timers = 0
+        self.rests_until = 0
+
+    def take_mail(self) -> tuple[Message, ...]:
+        mail = tuple(self.mail)
+        self.mail.clear()
+        return mail
+
+    def latest_heard(self) -> list[Message | None]:
+        """From each neighbour in turn, the latest message that was delivered."""
+        return [*map(self.heard.get, self.channels)]
+
+
+def make_actors(
+    vertices: Iterable[Vertex],
+    settings: NodeSettings,
+    programs: Mapping[str, Program],
+    heard: Floats,
+    said: Floats,
+    scratch: Floats,
+    epoch: int = 0,
+) -> dict[str, Actor]:
+    """An actor for each vertex. ``heard`` is their inboxes end to end, and ``said`` what each last sent."""
+    heard_bytes = heard.data.cast("B")
+    said_bytes = said.data.cast("B")
+    actors = {}
+    end = 0
+    for number, vertex in enumerate(vertices):
+        spec = vertex.spec.data
+        start, end = end, end + DOUBLE * spec[AT + spec[SLOTS]]
+        node = Node(vertex, settings, heard_bytes[start:end], said_bytes[start:end], scratch, epoch)
+        actors[vertex.name] = Actor(number, node, programs.get(vertex.name, run_node))
+    return actors
+
+
+class Step(NamedTuple):
+    """One tick of a schedule: ``actors[i]`` is asked to send to ``receivers[i]``."""
+
+    actors: Sequence[Actor]
+    receivers: Sequence[tuple[str, ...]]
+    messages: int  #: how many are asked for in all
+
+
+class Dispatch:
+    """The clock and the post of some actors. Left to itself, it delivers every message in the next tick.
+
+    While ``turns`` is set, messages are delivered at once, but mail wakes nobody: it waits for a turn.
+    """
+
+    def __init__(self, most_messages: int, interval: int = 1) -> None:
+        self.actors: dict[str, Actor] = {}
+        self.time = 0
+        self.messages = 0  #: sent so far
+        self.sent: list[Message] = []  #: in the last tick
+        self.turns: Iterator[Step] | None = None
+        self._most_messages = self._limit = most_messages
+        self._interval = interval  # how long a node rests after it has spoken
+        self._agenda: dict[int, list[Callable[[], object]]] = {}
+        self._times: list[int] = []  # a heap of the agenda's keys
+        self._due: dict[Actor, str] = {}  # the kind of event that each is to have next
+        self._promised: list[tuple[Actor, Event]] = []
+        self._reminded: set[Actor] = set()  # the pending nodes whose timer is on the agenda
+        self._held: dict[Actor, str] = {}  # what was due to nodes once the run had gone on too long
+        self._woken: Sequence[Actor] = ()
+        self._events: Sequence[Event] = ()
+        self._is_turn = False
+        self._in_tick = False  # stays set after an error, which may have lost messages
+
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether the nodes had more to do when the run reached its bound."""
+        return bool(self._held)
+
+    def take_on(self, actors: dict[str, Actor]) -> None:
+        """Before the first tick: these are the actors, by name and in order."""
+        self.actors = actors
+        self._due = dict.fromkeys(actors.values(), START)
+
+    def at(self, time: int, action: Callable[[], object]) -> None:
+        """Do something as a tick begins."""
+        if time not in self._agenda:
+            self._agenda[time] = []
+            heapq.heappush(self._times, time)
+        self._agenda[time].append(action)
+
+    def wake(self, actor: Actor, event: Event) -> None:
+        """Give an actor an event in this tick, after any others that it has been promised."""
+        self._promised.append((actor, event))
+
+    def start(self, actor: Actor) -> None:
+        """Put a new actor in the place of the one of its name."""
+        self.actors[actor.name] = actor
+        self._due[actor] = START
+
+    def set_timer(self, actor: Actor, ticks: int) -> None:
+        self.at(self.time + ticks, partial(self.wake, actor, Event(TIMER, self.time + ticks)))
+
+    def stop(self, actor: Actor) -> None:
+        """End an actor's task, and drop all that it held."""
+        actor.has_ended = True
+        if actor.inbox:
+            actor.inbox.close()
+        actor.mail.clear()
+        actor.heard.clear()
+        self._held.pop(actor, None)
+        for channel in actor.channels.values():
+            channel.latest = None
+
+    def renew(self) -> None:
+        """Allow as many messages again as at the start, and wake those who were held back."""
+        self._limit = self.messages + self._most_messages
+        for actor, kind in self._held.items():
+            actor.idle_timers = 0
+            self._due.setdefault(actor, kind)
+        self._held = {}
+
+    def end_turns(self) -> None:
+        """Let the nodes have the mail that is waiting, and answer it if their programs want to."""
+        self.turns = None
+        self.renew()
+        for actor in self.actors.values():
+            if actor.mail:
+                self._due.setdefault(actor, MAIL)
+
+    def carry(self, messages: list[Message]) -> None:
+        """Take what was sent in this tick."""
+        if self.turns:
+            self.deliver(messages)
+        else:
+            self.at(self.time + 1, partial(self.deliver, messages))
+
+    def deliver(self, messages: Sequence[Message]) -> None:
+        """Put messages in their receivers' mail."""
+        actors = self.actors
+        for message in messages:
+            receiver = actors[message.receiver]
+            receiver.mail.append(message)
+            last = receiver.heard.get(message.sender)
+            is_next = last is None or (message.sequence > last.sequence and message.epoch == last.epoch)
+            if is_next or message.epoch > last.epoch:  # type: ignore[union-attr]
+                receiver.heard[message.sender] = message
+        if not self.turns:
+            for message in messages:
+                if self._due.get(receiver := actors[message.receiver]) != START:
+                    self._due[receiver] = MAIL
+
+    def begin_tick(self) -> tuple[Sequence[Actor], Sequence[Event]]:
+        """The actors to wake next, in order, and the event for each. There are none at quiescence."""
+        if self._in_tick:
+            raise PearlnetError("this simulation was stopped in mid-tick and cannot go on; open a new one")
+        self._in_tick = True
+        self._woken = self._events = ()
+        self._is_turn = False
+        while not self._woken:
+            if self._times and self._times[0] <= self.time:
+                for action in self._agenda.pop(heapq.heappop(self._times)):
+                    action()
+            elif self._due or self._promised:
+                self._wake_those_due()
+            elif self.turns:
+                if step := next(self.turns, None):
+                    self._announce(step)
+                elif self.turns:  # the schedule has only paused
+                    break
+            elif self._times:
+                self.time = self._times[0]
+            else:
+                break
+        self._in_tick = bool(self._woken)
+        return self._woken, self._events
+
+    def end_tick(self) -> None:
+        """Carry what the woken actors have sent, now that all are idle again."""
+        self.sent = sent = []
+        for actor in self._woken:
+            sent += actor.outbox
+        if not self._is_turn:
+            self._look_after(self._woken)
+        for actor in self._woken:
+            actor.outbox.clear()
+        if sent:
+            self.messages += len(sent)
+            self.note_sent(self._woken, self._events)
+            self.carry(sent)
+        self.time += self._is_turn
+        self._in_tick = False
+
+    def note_sent(self, actors: Sequence[Actor], events: Sequence[Event]) -> None:
+        """For subclasses: these actors have answered these events with ``sent``."""
+
+    def _announce(self, step: Step) -> None:
+        events = []
+        for actor, receivers in zip(step.actors, step.receivers, strict=False):
+            events.append(Event(TURN, self.time, tuple(actor.mail), receivers))
+            actor.mail.clear()
+        self._woken = step.actors
+        self._events = events
+        self._is_turn = True
+
+    def _wake_those_due(self) -> None:
+        """Each actor has one event at a time. Its start comes first, and its own timers after its mail."""
+        due: dict[Actor, Event | str] = {**self._due}
+        promised = self._promised
+        self._due = {}
+        self._promised = []
+        for actor, promise in promised:
+            if actor not in due or (promise.kind != TIMER and due[actor] in (MAIL, TIMER)):
+                due[actor] = promise
+            else:
+                self._promised.append((actor, promise))
+
+        is_over = not self.turns and self.messages > self._limit
+        woken = []
+        events = []
+        for actor in sorted(due, key=_NUMBER):
+            event = due[actor]
+            kind = event if isinstance(event, str) else event.kind
+            actor.idle_timers = actor.idle_timers + 1 if kind == TIMER and not actor.mail else 0
+            if actor.has_ended:
+                actor.mail.clear()
+            elif kind in (MAIL, TIMER) and (is_over or actor.idle_timers > MOST_IDLE_TIMERS):
+                self._held[actor] = kind
+            else:
+                mail = actor.take_mail()
+                woken.append(actor)
+                events.append(
+                    Event(kind, self.time, mail) if isinstance(event, str) else replace(event, messages=mail)
+                )
+        self._woken = woken
+        self._events = events
+
+    def _look_after(self, actors: Sequence[Actor]) -> None:
+        """Set a timer for each node that is pending, for when it has rested."""
+        for actor in actors:
+            if actor.outbox:
+                actor.rests_until = self.time + self._interval
+                actor.idle_timers = 0
+            if actor.node.pending and actor not in self._reminded:
+                self._reminded.add(actor)
+                self.at(max(actor.rests_until, self.time + 1), partial(self._remind, actor))
+
+    def _remind(self, actor: Actor) -> None:
+        self._reminded.remove(actor)
+        if actor.node.pending:
+            self._due.setdefault(actor, TIMER)

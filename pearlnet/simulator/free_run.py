@@ -1,0 +1,157 @@
+"""A run with no turns: each node answers its mail as it arrives.
+
+That is Pearl's rule on a tree, and the "asynchronous" schedule on a loop.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ..answer import Answer, Status
+from ..graphs.graph import Graph
+from ..model.evidence import Findings, all_weights
+from ..node.events import Event
+from ..node.message import Message
+from ..node.node import ASYNCHRONOUSLY, Node, NodeSettings
+from ..options import Settings
+from .dispatch import Actor
+from .faults import Faults
+from .holdings import Holdings
+from .live_beliefs import LiveBeliefs
+from .simulator import Simulator
+from .verdict import Ending, judge, snapshot_of, without_zeros
+
+_LONGEST_DELAY = 3  # ticks, on a loop; on a tree every message takes one
+
+
+class FreeRun(Simulator):
+    """It is over when no message is in flight and no timer is set, or after ``max_rounds`` rounds."""
+
+    def __init__(self, method: str, graph: Graph, settings: Settings, findings: Findings) -> None:
+        self._is_loopy = graph.is_iterative(method)
+        usual_delay = (1, _LONGEST_DELAY if self._is_loopy else 1)
+        node_settings = NodeSettings()
+        if self._is_loopy:
+            # Over slow links a node rests for the mean delay. Otherwise they would fill with messages that
+            # are already out of date, and damping would run its course before any answer came back.
+            interval = sum(settings.links.delays(usual_delay)) // 2 if settings.links else 1
+            node_settings = NodeSettings(
+                ASYNCHRONOUSLY, settings.weight, float(settings.tol), interval=interval
+            )
+        super().__init__(method, graph, settings, findings, node_settings)
+        self.faults = Faults(self, usual_delay) if settings.links else None
+        self._chance = random.Random(int(settings.seed)).random
+        self._holdings: defaultdict[str, Holdings] = defaultdict(partial(Holdings, suspects_restarts=True))
+        self._live = LiveBeliefs(self)
+        self._has_been_whole = False  # whether every edge has been seen to carry its sender's latest message
+        self._has_old_news = False  # whether evidence has changed since a message was sent
+        self._begin_rounds()
+
+    def note_sent(self, actors: Sequence[Actor], events: Sequence[Event]) -> None:
+        if self.recorder:
+            self.recorder.tick(self.time, actors, events, self.sent)
+        if self._is_loopy:
+            self._count_rounds(self.sent)
+            for message in self.sent:
+                self._holdings[message.sender].note_sent(message)
+
+    def carry(self, messages: list[Message]) -> None:
+        if self.faults:
+            self.faults.carry(messages)
+        elif self._is_loopy:
+            by_delay = defaultdict(list)
+            for message in messages:
+                by_delay[1 + int(self._chance() * _LONGEST_DELAY)].append(message)
+            for delay, together in by_delay.items():
+                self.at(self.time + delay, partial(self.deliver, together))
+        else:
+            super().carry(messages)
+
+    def deliver(self, messages: Sequence[Message]) -> None:
+        super().deliver(messages)
+        self._live.note_delivered(messages)
+        for message in messages if self._is_loopy else ():
+            self._holdings[message.receiver].take(message)
+        if self.recorder:
+            self.recorder.arrival(self.time, messages)
+
+    def stop(self, actor: Actor) -> None:
+        super().stop(actor)
+        self._holdings.pop(actor.name, None)
+
+    def restart(self, vertex: int) -> Actor:
+        """Start a new task, whose node has the table and the evidence of the last, and the next epoch."""
+        last = self.actors[self.graph.names[vertex]]
+        blank = self.unheard[self.graph.cells_of(self.graph.slots_of(np.array([vertex])))].data.cast("B")
+        node = Node(
+            last.node.vertex, self.node_settings, blank, blank, self.scratch, epoch=last.node.epoch + 1
+        )
+        self.start(actor := Actor(vertex, node, last.program))
+        return actor
+
+    def _make_nodes(self) -> None:
+        super()._make_nodes()
+        self.unheard = self.graph.silent_inboxes(all_weights(self.graph.model, self.findings)[0])
+
+    def _latest_heard(self, actor: Actor) -> list[Message | None]:
+        if not self._is_loopy:
+            return actor.latest_heard()
+        return [*map(self._holdings[actor.name].messages.get, actor.channels)]
+
+    def _begin_rounds(self) -> None:
+        self._residuals: list[float] = []
+        self._residual = 0.0  # of the round under way
+        self._sent_in_round = 0
+
+    def _count_rounds(self, messages: list[Message]) -> None:
+        per_round = len(self.graph.ports)
+        for message in messages:
+            self._residual = max(self._residual, message.change or 0.0)
+            self._sent_in_round += 1
+            if self._sent_in_round == per_round and len(self._residuals) < self.settings.max_rounds:
+                self._residuals.append(self._residual)
+                self._residual = 0.0
+                self._sent_in_round = 0
+                if self.settings.progress:
+                    self.settings.progress(len(self._residuals), self.settings.max_rounds)
+
+    def _evidence_changed(self, variables: list[int], withdrawn: list[int]) -> None:
+        self._has_old_news = self.messages > 0
+        self._live.note_evidence(variables)
+        self._begin_rounds()
+
+    def _stale(self) -> list[tuple[str, str]]:
+        """Each (sender, receiver) where the sender has not spoken, or its latest message is missing."""
+        if self._has_been_whole and not self.faults:
+            return []
+        stale = []
+        for sender, actor in self.actors.items():
+            for receiver, channel in actor.channels.items():
+                heard = self.actors[receiver].heard.get(sender)
+                if channel.latest is None or (heard is not channel.latest and heard != channel.latest):
+                    stale.append((sender, receiver))
+        self._has_been_whole = not stale
+        return stale
+
+    def _judge(self) -> Answer:
+        graph = self.graph
+        stale = self._stale()
+        has_dead_nodes = bool(self.faults and self.faults.down)
+        is_whole = not (stale or has_dead_nodes or self.was_cut_short)
+        if is_whole and not self._is_loopy and (readout := self._live.readout()):
+            answer = Answer(graph.model, self.method, Status.EXACT, readout, graph)
+        else:
+            inboxes = self.delivered()
+            if self._has_old_news and not is_whole:  # a zero may come from evidence since taken back
+                inboxes = without_zeros(graph, inboxes)
+            snapshot = snapshot_of(self.method, graph, self.settings, inboxes)
+            ending = Ending(snapshot, stale, has_dead_nodes, self.was_cut_short)
+            answer = judge(self.method, graph, self.settings, self.findings, ending)
+        if self._is_loopy:
+            answer.residuals = [*self._residuals, self._residual][: self.settings.max_rounds]
+        if self.faults:
+            answer.details = self.faults.report()
+        return answer

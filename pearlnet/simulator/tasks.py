@@ -1,0 +1,157 @@
+"""A trio task for each node, and the count of those that are busy.
+
+Nothing here waits on a clock, or for trio to fall idle. A tick is over when every task that was given an
+event has asked for the next. The last one to ask begins the next tick itself, which halves the hand-overs.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import trio
+
+from ..errors import PearlnetError
+from ..node.channels import Inbox
+from ..node.message import Message
+from ..node.program import run_program
+from ..system.exception_groups import bare_errors
+from .dispatch import Actor, Dispatch
+
+_GRACE = 1.0  # seconds for programs to finish once the run has ended, before they are cancelled
+
+
+class Tasks:
+    """Runs a dispatch's ticks on request. A task starts with its first event, or at ``start_all``."""
+
+    def __init__(self, nursery: trio.Nursery, dispatch: Dispatch) -> None:
+        self._nursery = nursery
+        self._dispatch = dispatch
+        self._started: list[Actor] = []
+        self._standing_by: set[str] = set()  # the nodes whose task is there, but has not begun its program
+        self._first_tick = trio.Event()
+        self._busy = 0
+        self._errors: list[tuple[int, BaseException]] = []  # each with the number of its node
+        self._keep_going = False
+        self._is_quiescent = False
+        self._is_closed = False
+        self._paused = trio.Event()
+
+    def start_all(self) -> None:
+        """Start every task now. The programs begin with the first tick, so the evidence may still change."""
+        self._standing_by = set(self._dispatch.actors)
+        for name in self._dispatch.actors:
+            self._nursery.start_soon(self._stand_by, name, name=name)
+
+    async def step(self) -> list[Message]:
+        """Run until some node speaks, and return that tick's messages. None are left at quiescence."""
+        while True:
+            await self._run(keep_going=False)
+            if self._is_quiescent:
+                return []
+            if self._dispatch.sent:
+                return list(self._dispatch.sent)
+
+    async def settle(self) -> None:
+        """Run until quiescence. If cancelled, the tick under way is completed; the rest can follow."""
+        await self._run(keep_going=True)
+
+    async def close(self) -> None:
+        """Complete the tick under way, if any, and let every task end."""
+        self._keep_going = False
+        self._is_closed = True
+        if self._busy:
+            with trio.move_on_after(_GRACE):
+                await self._paused.wait()
+        self._first_tick.set()
+        for actor in self._started:
+            if actor.inbox:
+                actor.inbox.close()
+                actor.inbox = None
+        self._nursery.cancel_scope.relative_deadline = _GRACE + 1e-4 * len(self._started)
+
+    def raise_any_error(self) -> None:
+        """Of several errors in one tick, the first node's is raised, so that one seed gives one error."""
+        if errors := self._errors:
+            self._errors = []
+            raise min(errors, key=lambda pair: pair[0])[1]
+
+    def on_idle(self) -> None:
+        self._busy -= 1
+        if not self._busy:
+            self._advance(in_tick=True)
+
+    def on_timer(self, owner: Actor, ticks: int) -> None:
+        self._dispatch.set_timer(owner, ticks)
+
+    def on_end(self, owner: Actor, error: BaseException | None) -> None:
+        owner.has_ended |= not self._is_closed
+        if error is not None:
+            self._errors.append((owner.number, error))
+
+    async def _run(self, *, keep_going: bool) -> None:
+        if self._is_closed:
+            raise PearlnetError("this simulation is closed; use it inside its `with` block")
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._paused = trio.Event()
+        self._keep_going = keep_going
+        self._is_quiescent = False
+        if not self._busy:
+            self._advance(in_tick=False)
+        self._first_tick.set()
+        try:
+            await self._paused.wait()
+        finally:
+            self._keep_going = False
+        self.raise_any_error()
+
+    def _advance(self, *, in_tick: bool) -> None:
+        """Go from tick to tick until some task is busy, or it is time to pause."""
+        dispatch = self._dispatch
+        try:
+            while not self._errors:
+                if in_tick:
+                    dispatch.end_tick()
+                    if not self._keep_going:
+                        break
+                actors, events = dispatch.begin_tick()
+                if not actors:
+                    self._is_quiescent = True
+                    break
+                busy = 0
+                for actor, event in zip(actors, events, strict=False):
+                    busy += (actor.inbox or self._start(actor)).put(event)
+                if busy:
+                    self._busy = busy
+                    return
+                in_tick = True
+        except Exception as error:  # from a schedule or a callback; it must not pass through a program
+            self._errors.append((-1, error))
+        self._paused.set()
+
+    def _start(self, actor: Actor) -> Inbox:
+        actor.inbox = inbox = Inbox(self, actor)
+        self._started.append(actor)
+        if actor.name not in self._standing_by:
+            self._nursery.start_soon(
+                run_program, actor.program, actor.node, inbox, actor.channels, name=actor.name
+            )
+        return inbox
+
+    async def _stand_by(self, name: str) -> None:
+        await self._first_tick.wait()
+        self._standing_by.remove(name)
+        actor = self._dispatch.actors[name]
+        if actor.inbox:  # otherwise it crashed before it could begin
+            await run_program(actor.program, actor.node, actor.inbox, actor.channels)
+
+
+@asynccontextmanager
+async def open_tasks(dispatch: Dispatch) -> AsyncIterator[Tasks]:
+    """Tasks that have all ended when the block has, however it is left."""
+    with bare_errors():
+        async with trio.open_nursery() as nursery:
+            tasks = Tasks(nursery, dispatch)
+            try:
+                yield tasks
+            finally:
+                await tasks.close()
+    tasks.raise_any_error()

@@ -1,0 +1,1 @@
+"""The process and its machine: files and the cycle collector."""

@@ -1,0 +1,1 @@
+"""The arithmetic behind a message or a belief, worked out step by step."""

@@ -1,0 +1,201 @@
+"""Working a message or a belief out again, as a person would, from what its node held at the time.
+
+This shares no arithmetic with the rules. So an explanation is also a check on them, and a saved log
+never reaches a kernel.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...numerics.arrays import Floats
+from ...numerics.packing import logs_of
+from ...rules.firing import LOOPY_FLOOR
+from ..record.outline import Table
+from ..record.timeline import Held, Timeline
+from .explanation import Damping, Explanation
+from .provenance import cut_into, observations_on
+from .terms import Axis, Step, Term, normalised
+
+_SYMBOLS = {"pi": "π", "lambda": "λ"}
+_UNCHANGED = 1e-11  # between messages this close, damping does nothing that shows its weight
+
+
+def axes_of(timeline: Timeline, scope: tuple[int, ...]) -> tuple[Axis, ...]:
+    variables = timeline.outline.variables
+    return tuple(Axis(variables[v].name, variables[v].states, v) for v in scope)
+
+
+def explain_message(timeline: Timeline, order: int) -> Explanation:
+    """How the message with this number came to be what it is."""
+    message = timeline.message(order)
+    moment = timeline.messages[order - 1]
+    hop = timeline.hop(message)
+    node = _Node(timeline, timeline.hops[hop].sender, moment, without=timeline.hops[hop].reverse)
+    symbol = _SYMBOLS[message.kind]
+    axes = axes_of(timeline, timeline.hops[hop].scope)
+    name = f"{symbol}[{message.sender}→{message.receiver}]"
+    if node.vertex.role != "variable":
+        node.work_out_all(name, axes)
+    elif message.kind == "pi":
+        node.work_out(name, axes, [node.pi(), *node.below])
+    else:
+        node.work_out_lambda(name, axes[0])
+    sent = logs_of(np.array(message.values))
+    title = f"Message #{order}: {symbol} from {message.sender} to {message.receiver}, at time {message.time}"
+    floor = LOOPY_FLOOR if timeline.header.residuals else 0.0
+    explanation = Explanation(title, message.sender, node.given, tuple(node.steps), sent, floor)
+    if not timeline.header.damping:
+        return explanation
+    damping = _damping(timeline.header.damping, timeline.said(hop, moment), explanation.log_normalised, sent)
+    return replace(explanation, damping=damping)
+
+
+def explain_belief(timeline: Timeline, name: str, *, settled: bool = False) -> Explanation:
+    """How a variable's belief follows from what its node held at the end of the records."""
+    v = timeline.variable(name)
+    moment = len(timeline.records)
+    axes = axes_of(timeline, (v,))
+    title = f"Belief in {name}"
+    belief = logs_of(np.array(timeline.header.beliefs[v]))
+    if v not in timeline.homes:
+        given = _evidence(timeline, (v,), moment)
+        return Explanation(title, name, tuple(given), (Step("BEL", axes, given),), belief)
+    node = _Node(timeline, timeline.homes[v], moment, settled=settled)
+    if node.vertex.role == "variable":
+        node.work_out("BEL", axes, [node.pi(), *node.lam()])
+    else:
+        node.work_out_all("BEL", axes)
+    return Explanation(title, node.vertex.name, node.given, tuple(node.steps), belief)
+
+
+class _Node:
+    """What one node held at a moment, as terms, and the steps taken with them so far."""
+
+    def __init__(
+        self, timeline: Timeline, vertex: int, moment: int, *, without: int = -1, settled: bool = False
+    ) -> None:
+        self.vertex = timeline.outline.vertices[vertex]
+        hops = [hop for hop in timeline.inward[vertex] if hop != without]
+        heard = {hop: _message(timeline, hop, moment, settled) for hop in hops}
+        self.tables = [_table(timeline, table, moment) for table in self.vertex.tables]
+        self.above = [term for hop, term in heard.items() if timeline.hops[hop].kind == "pi"]
+        self.below = _evidence(timeline, self.vertex.holds, moment)
+        self.below += [term for hop, term in heard.items() if timeline.hops[hop].kind == "lambda"]
+        self.given = (*self.tables, *self.above, *self.below)
+        self.steps: list[Step] = []
+        self._causes = {term.axes: term for term in self.above}
+
+    def work_out(self, name: str, axes: tuple[Axis, ...], terms: list[Term]) -> Term:
+        self.steps.append(Step(name, axes, terms))
+        return self.steps[-1].result
+
+    def work_out_all(self, name: str, axes: tuple[Axis, ...]) -> None:
+        self.work_out(name, axes, list(self.given))
+
+    def pi(self) -> Term:
+        return self._fold(self.tables)[0]
+
+    def lam(self) -> list[Term]:
+        """λ of the node's variable; nothing if there is nothing below it."""
+        if len(self.below) < 2:
+            return self.below
+        return [self.work_out("λ", self.tables[-1].axes[-1:], self.below)]
+
+    def work_out_lambda(self, name: str, parent: Axis) -> None:
+        """π is folded down the chain of tables and λ pulled back up it, to meet at the parent's table."""
+        if self._has_nothing_to_say():
+            self.work_out(name, (parent,), self.below)
+            return
+        at = next(i for i, table in enumerate(self.tables) if parent in table.axes)
+        before = self._fold(self.tables[:at])
+        after = self.lam()
+        for table in self.tables[:at:-1]:
+            after = [self.work_out("λ", table.axes[:1], [table, *self._causes_in(table), *after])]
+        table = self.tables[at]
+        self.work_out(name, (parent,), [table, *before, *self._causes_in(table), *after])
+
+    def _has_nothing_to_say(self) -> bool:
+        """A level λ says nothing to the parents. The sums show that too, unless some π is all zero."""
+        if all(cause.log_values.max() > -math.inf for cause in self.above):
+            return False
+        lam = Step("λ", self.tables[-1].axes[-1:], self.below).result.log_values
+        return bool(lam.min() == lam.max())
+
+    def _fold(self, tables: list[Term]) -> list[Term]:
+        before: list[Term] = []
+        for table in tables:
+            terms = [table, *before, *self._causes_in(table)]
+            before = [self.work_out("π", table.axes[-1:], terms) if len(terms) > 1 else table]
+        return before
+
+    def _causes_in(self, table: Term) -> list[Term]:
+        return [self._causes[axis,] for axis in table.axes if (axis,) in self._causes]
+
+
+def _table(timeline: Timeline, table: Table, moment: int) -> Term:
+    variables = timeline.outline.variables
+    scope = table.scope
+    fixed = [variables[v].fixed for v in scope]
+    logs = logs_of(np.array(table.values)).reshape(timeline.outline.shape(scope))
+    logs = logs[tuple(slice(None) if state is None else state for state in fixed)]
+    words = [
+        x.name if x.fixed is None else f"{x.name}={x.states[x.fixed]}"
+        for x in map(variables.__getitem__, scope)
+    ]
+    if table.conditional:
+        symbol = f"P({' | '.join(filter(None, [words[-1], ', '.join(words[:-1])]))})"
+        is_link = max(scope) >= len(timeline.header.beliefs)
+        origin = "one cause joins the gate" if is_link else "the table" if len(scope) > 1 else "the prior"
+    else:
+        symbol = f"ψ({', '.join(words)})"
+        origin = f"the weights of {table.name}, over their largest"
+    axes = axes_of(timeline, tuple(v for v, state in zip(scope, fixed, strict=True) if state is None))
+    seen = tuple(map(timeline.describe, cut_into(timeline, table, moment)))
+    return Term(symbol, axes, np.asarray(logs), origin, observations=seen)
+
+
+def _evidence(timeline: Timeline, variables: tuple[int, ...], moment: int) -> list[Term]:
+    terms = []
+    for v in variables:
+        if event := timeline.evidence(v, moment):
+            logs = logs_of(np.array(event.weights))
+            seen = (timeline.describe(event),)
+            terms.append(
+                Term(f"e({event.variable})", axes_of(timeline, (v,)), logs, "the evidence", observations=seen)
+            )
+    return terms
+
+
+def _message(timeline: Timeline, hop: int, moment: int, settled: bool) -> Term:
+    sender, receiver, scope, kind, _ = timeline.hops[hop]
+    neighbour = timeline.names[sender]
+    axes = axes_of(timeline, scope)
+    (values, order) = timeline.heard(hop, moment)
+    origin = f"message #{order}" if order else "the last message" if settled else "nothing heard yet"
+    return Term(
+        f"{_SYMBOLS[kind]}[{neighbour}→{timeline.names[receiver]}]",
+        axes,
+        logs_of(values).reshape(timeline.outline.shape(scope)),
+        origin,
+        neighbour,
+        order,
+        observations_on(timeline, hop, moment, settled=settled),
+    )
+
+
+def _damping(weight: float | str, before: Held, fresh: Floats, sent: Floats) -> Damping | None:
+    """How ``fresh`` became ``sent``. An adaptive weight is not logged, but only one fits."""
+    old = logs_of(before.values)
+    possible = fresh > -math.inf
+    trimmed = bool((old[~possible] > -math.inf).any())
+    old = normalised(np.where(possible, old, -math.inf)) if (old[possible] > -math.inf).any() else fresh
+    if not isinstance(weight, str):
+        return Damping(weight, old, before.order, trimmed, adaptive=False)
+    gaps = np.exp(old) - np.exp(fresh)
+    widest = np.abs(gaps).argmax()
+    if abs(gaps[widest]) < _UNCHANGED:
+        return None
+    share = (math.exp(sent[widest]) - math.exp(fresh[widest])) / gaps[widest]
+    return Damping(float(np.clip(share, 0, 1)), old, before.order, trimmed, adaptive=True)

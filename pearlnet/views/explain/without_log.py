@@ -1,0 +1,79 @@
+"""Explaining the beliefs of an answer that has no complete log, from what it ended with."""
+
+import numpy as np
+
+from ...answer import Answer
+from ...errors import OptionError, TooLarge
+from ...model.evidence import weights_of
+from ...numerics.packing import logs_of, pack
+from ...options import COMPILED, TASKS, Settings
+from ..beliefs import observation
+from ..record.timeline import Timeline
+from ..record.transcript import last_moment
+from .explanation import Explanation
+from .terms import Axis, Step, Term
+
+_MOST_INSTANTIATIONS = 4096
+
+
+def ending_of(answer: Answer) -> Timeline:
+    """A timeline that starts, and ends, where the run ended."""
+    graph = answer.graph
+    inboxes = answer.readout.inboxes
+    findings = answer.readout.findings
+    if graph is None:
+        raise OptionError(
+            f"the method {answer.method!r} passes no messages, so there are none to explain a belief by; "
+            'the method "auto" gives exact beliefs that can be explained'
+        )
+    if inboxes is None:  # the compiled exact solver keeps no messages, but the tasks send the same ones
+        from ...simulator.runs import run_tasks
+
+        inboxes = run_tasks(answer.method, graph, Settings(TASKS, log=False), findings).readout.inboxes
+    assert inboxes is not None
+    return Timeline(*last_moment(answer, graph, inboxes))
+
+
+def explain_mixture(answer: Answer, name: str) -> Explanation:
+    """A belief found by cutset conditioning, as the weighted sum of its beliefs given each instantiation."""
+    from ...methods.conditioning import CutsetSolver
+
+    model = answer.model
+    findings = answer.readout.findings
+    weights = answer.details["cutset_weights"]
+    if len(weights) > _MOST_INSTANTIATIONS or answer.stale:
+        raise TooLarge(
+            f"only a complete run of up to {_MOST_INSTANTIATIONS:,} instantiations can be explained"
+        )
+    v = model.number(name)
+    cutset = [model.numbers[name] for name in weights.variables]
+    own = Axis(name, model.variables[v].states, v)
+    solver = CutsetSolver(model, Settings(COMPILED), findings)
+    # An axis has only the states that the evidence allows, so it is not the variable's own.
+    axes = tuple(
+        Axis(model.names[c] + "'" * (c == v), tuple(dict.fromkeys(case[i] for case in weights)), -1 - c)
+        for i, c in enumerate(cutset)
+    )
+    given = np.zeros((len(weights), len(own.states)))
+    for row, case in enumerate(weights):
+        if weights[case]:
+            clamps = {c: model.variables[c].index(state) for c, state in zip(cutset, case, strict=True)}
+            given[row] = solver.solve(findings | clamps).readout.belief(model, v)
+    seen = tuple(
+        observation(model.names[x], model.variables[x].states, weights_of(finding, model.cards[x]))
+        for x, finding in findings.items()
+    )
+    names = [axis.name for axis in axes]
+    shape = [len(axis.states) for axis in axes]
+    logs = [
+        logs_of(pack(np.ravel(values))) for values in (np.asarray(weights), given, np.asarray(answer[name]))
+    ]
+    terms = (
+        Term(
+            f"P({', '.join(names)} | e)", axes, logs[0].reshape(shape), "each run's weight", observations=seen
+        ),
+        Term(
+            f"P({name} | {', '.join([*names, 'e'])})", (*axes, own), logs[1].reshape(*shape, -1), "each run"
+        ),
+    )
+    return Explanation(f"Belief in {name}", name, terms, (Step("BEL", (own,), terms),), logs[2])

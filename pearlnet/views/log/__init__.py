@@ -1,0 +1,1 @@
+"""The log as users read, filter and save it."""

@@ -1,0 +1,238 @@
+"""The log of a run: every message that was sent, and what else happened."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from numbers import Integral
+from textwrap import wrap
+from typing import TYPE_CHECKING, overload
+
+from ...answer import Answer, Status
+from ...errors import OptionError, UnknownName, hint, printable
+from ...model.labels import Label, spell
+from ...system.collector import collecting_rarely
+from ...system.files import FilePath
+from .. import markup
+from ..beliefs import data_frame
+from ..explain.derivation import explain_belief, explain_message
+from ..explain.explanation import Explanation
+from ..record.timeline import Timeline
+from ..record.transcript import Sent, transcribe
+from ..text import columns, count
+from . import log_file
+from .entry import Entry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_ROWS = 60
+_HEADINGS = ("#", "time", "kind", "from", "to", "about", "values", "cause")
+_INDENT = " " * 9
+_KINDS = {"π": "pi", "λ": "lambda"}
+_EVENTS = (
+    "observe",
+    "retract",
+    "reset",
+    "ignore",
+    "drop",
+    "duplicate",
+    "resend",
+    "crash",
+    "restart",
+    "partition",
+    "repair",
+)
+
+
+class Log(Sequence[Entry]):
+    """The messages of a run, in the order sent. A slice or a filter is a view of the same run."""
+
+    def __init__(
+        self, timeline: Timeline, positions: Sequence[int] | None = None, noun: str = "message"
+    ) -> None:
+        self._timeline = timeline
+        self._noun = noun
+        self._positions = timeline.messages if positions is None else positions
+
+    @classmethod
+    @collecting_rarely
+    def of(cls, answer: Answer) -> "Log":
+        """The log of an answer that has a recording."""
+        return cls(Timeline(*transcribe(answer)))
+
+    @classmethod
+    @collecting_rarely
+    def load(cls, path: FilePath) -> "Log":
+        """Read a log that ``save`` wrote."""
+        return cls(Timeline(*log_file.read(path)))
+
+    def save(self, path: FilePath) -> None:
+        """Write the whole run as JSON Lines, with all that is needed to replay and explain it."""
+        log_file.write(path, self._timeline.header, self._timeline.records)
+
+    def save_html(self, path: FilePath) -> None:
+        """Write the whole run as a replay page: one file that works offline."""
+        from ..page.replay_page import save_page
+
+        save_page(path, self._timeline)
+
+    @cached_property
+    def events(self) -> "Log":
+        """The whole run: the messages, with observations, resets and faults in their places."""
+        records = self._timeline.records
+        return Log(
+            self._timeline, [i for i, record in enumerate(records) if record.kind != "receive"], "event"
+        )
+
+    @property
+    def status(self) -> Status:
+        """That of the run's result."""
+        return self._timeline.header.status
+
+    @property
+    def omitted(self) -> int:
+        """How many messages were sent after the log was full."""
+        return self._timeline.header.omitted
+
+    @property
+    def complete(self) -> bool:
+        """Whether the log holds the whole run."""
+        return self._timeline.header.complete
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    @overload
+    def __getitem__(self, index: int) -> Entry: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Log": ...
+    def __getitem__(self, index: int | slice) -> "Entry | Log":
+        if isinstance(index, slice):
+            return Log(self._timeline, self._positions[index], self._noun)
+        return Entry(self._timeline, self._positions[index])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Log | list | tuple) and list(self) == list(other)
+
+    def filter(
+        self,
+        *,
+        kind: str | None = None,
+        sender: Label | None = None,
+        receiver: Label | None = None,
+        node: Label | None = None,
+        since: int | None = None,
+        until: int | None = None,
+    ) -> "Log":
+        """The entries that meet every condition. ``node`` is at either end; both times are included."""
+        kind = self._kind(kind)
+        sender = self._node(sender)
+        receiver = self._node(receiver)
+        node = self._node(node)
+        if not all(time is None or isinstance(time, Integral) for time in (since, until)):
+            raise OptionError("since and until are whole numbers of ticks")
+        positions = [
+            position
+            for position, entry in zip(self._positions, self, strict=True)
+            if kind in (None, entry.kind)
+            and sender in (None, entry.sender)
+            and receiver in (None, entry.receiver)
+            and (node is None or node in (entry.node, entry.sender, entry.receiver))
+            and (since is None or entry.time >= since)
+            and (until is None or entry.time <= until)
+        ]
+        return Log(self._timeline, positions, self._noun)
+
+    def explain(self, what: int | str | Entry) -> Explanation:
+        """Explain the message with this number, or the final belief of the variable with this name."""
+        timeline = self._timeline
+        if isinstance(what, Entry):
+            return what.explain()
+        if isinstance(what, str):
+            if not self.complete or timeline.header.mixture:
+                why = "stops before the end of the run" if not self.complete else "lacks the cutset's weights"
+                raise OptionError(f"this log {why}, so it cannot explain a belief; the result can")
+            return explain_belief(timeline, what)
+        if not (isinstance(what, Integral) and 1 <= what <= len(timeline.messages)):
+            have = count(len(timeline.messages), "message")
+            raise UnknownName(f"there is no message {what!r}; the log has {have}, numbered from 1")
+        return explain_message(timeline, int(what))
+
+    def table(self, limit: int | None = MOST_ROWS, *, width: int | None = None) -> str:
+        """The log as text: the first and last rows, ``limit`` in all, or with None every row.
+
+        If that is wider than ``width``, each entry's values go on lines of their own.
+        """
+        rows = self._rows(limit)
+        lines = columns([_HEADINGS, *rows])
+        if width is not None and max(map(len, lines)) > width:
+            lines = _folded(rows, width)
+        return "\n".join([*lines, *map(printable, self._notes())])
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A pandas frame with a row for each entry."""
+        fields = ("order", "time", "kind", "sender", "receiver", "node", "variables", "cause")
+        frame = {field: [getattr(entry, field) for entry in self] for field in fields}
+        return data_frame(**frame, values=[dict(entry.by_state) for entry in self])
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    def _repr_html_(self) -> str:
+        return (
+            f"<div>{markup.table(_HEADINGS, self._rows(MOST_ROWS))}{markup.paragraphs(self._notes())}</div>"
+        )
+
+    def _rows(self, limit: int | None) -> list[list[str]]:
+        if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
+            raise OptionError(f"limit must be a whole number from 0, or None, not {limit!r}")
+        if limit is None or len(self) <= limit:
+            return [entry.cells() for entry in self]
+        last = limit // 3
+        gap = len(self) - limit
+        first = self[: limit - last]._rows(None)
+        final = self[len(self) - last :]._rows(None)
+        return [*first, [f"... {count(gap, self._noun)} not shown ..."], *final]
+
+    def _notes(self) -> list[str]:
+        header = self._timeline.header
+        records = self._timeline.records
+        notes = self._timeline.remarks
+        if self._noun == "message" and 0 < len(self) == len(self._timeline.messages):
+            later = records[self._timeline.messages[0] :]
+            if others := sum(not isinstance(record, Sent) and record.kind != "receive" for record in later):
+                notes.append(f"Not shown: {count(others, 'later event')} (log.events, or --events).")
+        if not header.complete:
+            notes.append(
+                f"The log was full: it leaves out the last {count(header.omitted, 'message')} of the run."
+            )
+        return notes
+
+    def _node(self, label: Label | None) -> str | None:
+        if label is not None and spell(label) not in self._timeline.numbers:
+            raise UnknownName(
+                f"there is no node {spell(label)!r}; {hint(spell(label), self._timeline.numbers)}"
+            )
+        return None if label is None else spell(label)
+
+    def _kind(self, kind: str | None) -> str | None:
+        kinds = [*_KINDS.values(), *(_EVENTS if self._noun == "event" else ())]
+        if kind is None or (kind := _KINDS.get(str(kind), str(kind))) in kinds:
+            return kind
+        advice = "filter log.events for that" if kind in _EVENTS else hint(kind, kinds)
+        raise OptionError(f"no {self._noun} is of the kind {kind!r}; {advice}")
+
+
+def _folded(rows: list[list[str]], width: int) -> list[str]:
+    """The table without the columns "about" and "values", which follow each row instead."""
+    upper = columns([*row[:5], *row[7:]] for row in [_HEADINGS, *rows])
+    lines = []
+    for line, row in zip(upper, [[], *rows], strict=True):
+        if len(line) > width:
+            line = re.sub("   +", "  ", line)
+        lines += wrap(line, width, subsequent_indent=_INDENT)
+        if any(row[6:7]):
+            lines += wrap(
+                printable(f"{row[5]}: {row[6]}"), width, initial_indent=_INDENT, subsequent_indent=_INDENT
+            )
+    return lines

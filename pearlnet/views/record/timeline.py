@@ -1,0 +1,151 @@
+"""What each node held at each moment of a transcript.
+
+A *moment* is a position in the records, and means just before that record. A *hop* is one direction
+of an edge: hop 2e carries π down edge e, and hop 2e + 1 carries λ back.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import UnknownName, hint
+from ...numerics.arrays import Floats
+from ..beliefs import observation
+from .transcript import WIPES, Happened, Header, Record, Sent
+
+_MIXTURE = (
+    "Cutset conditioning: the loops are cut, each state of the cutset is observed in turn, "
+    "and the final beliefs are the weighted sum of those runs."
+)
+
+
+class Hop(NamedTuple):
+    sender: int
+    receiver: int
+    scope: tuple[int, ...]
+    kind: str  #: "pi" or "lambda"
+    reverse: int  #: the hop that runs the other way along the same edge
+
+
+class Held(NamedTuple):
+    """What a hop last carried."""
+
+    values: Floats  #: packed
+    order: int | None = None  #: None if no logged message
+
+
+class Timeline:
+    """An index of a transcript. Each list in it holds positions in ``records``, in order."""
+
+    def __init__(self, header: Header, records: Sequence[Record]) -> None:
+        self.header = header
+        self.records = records
+        self.outline = header.outline
+        self.names = names = [vertex.name for vertex in self.outline.vertices]
+        self.numbers = {name: vertex for vertex, name in enumerate(names)}
+        self.variables = {x.name: v for v, x in enumerate(self.outline.variables[: len(header.beliefs)])}
+        self.homes = {v: at for at, vertex in enumerate(self.outline.vertices) for v in vertex.holds}
+        self.hops: list[Hop] = []
+        for edge in self.outline.edges:
+            down = len(self.hops)
+            self.hops.append(Hop(edge.parent, edge.child, edge.scope, "pi", reverse=down + 1))
+            self.hops.append(Hop(edge.child, edge.parent, edge.scope, "lambda", reverse=down))
+        self._between = {(names[hop.sender], names[hop.receiver]): i for i, hop in enumerate(self.hops)}
+        self.inward: list[list[int]] = [[] for _ in names]  #: by vertex: the hops that lead to it
+        for i, hop in enumerate(self.hops):
+            self.inward[hop.receiver].append(i)
+
+        self.messages: list[int] = []
+        self.arrivals: dict[int, int] = {}  #: by order: when the receiver first took it
+        self._heard, self._said, self._evidence, self._wipes, self._news = (
+            defaultdict[int, list[int]](list) for _ in range(5)
+        )
+        for position, record in enumerate(records):
+            if isinstance(record, Sent):
+                self.messages.append(position)
+                self._said[self.hop(record)].append(position)
+            else:
+                self._index(position, record)
+
+    def _index(self, position: int, event: Happened) -> None:
+        if event.kind == "receive":
+            hop = self.hop(self.message(event.message))
+            self._heard[hop].append(position)
+            self._news[self.hops[hop].receiver].append(position)
+            self.arrivals.setdefault(event.message, event.time)
+        elif event.kind in ("observe", "retract"):
+            self._evidence[self.variables[event.variable]].append(position)
+            self._news[self.homes.get(self.variables[event.variable], -1)].append(position)
+        elif event.kind in WIPES:
+            self._wipes[self.numbers[event.node]].append(position)
+            self._news[self.numbers[event.node]].append(position)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader should know about this kind of run."""
+        return [_MIXTURE] * self.header.mixture
+
+    def message(self, order: int) -> Sent:
+        return self.records[self.messages[order - 1]]  # type: ignore[return-value]
+
+    def event(self, position: int) -> Happened:
+        return self.records[position]  # type: ignore[return-value]
+
+    def hop(self, message: Sent) -> int:
+        return self._between[message.sender, message.receiver]
+
+    def variable(self, name: str) -> int:
+        """The number of a variable that a user named."""
+        if name not in self.variables:
+            raise UnknownName(f"there is no variable {name!r}; {hint(name, self.variables)}")
+        return self.variables[name]
+
+    def heard(self, hop: int, moment: int) -> Held:
+        """What a hop's receiver held from it."""
+        position = _last(self._heard[hop], moment)
+        wipe = _last(self._wipes[self.hops[hop].receiver], moment)
+        return self._held(hop, self.event(position).message if position > wipe else None, wipe)
+
+    def said(self, hop: int, moment: int) -> Held:
+        """What a hop's sender had last put on it."""
+        position = _last(self._said[hop], moment)
+        wipe = _last(self._wipes[self.hops[hop].sender], moment)
+        return self._held(hop, bisect_left(self.messages, position) + 1 if position > wipe else None, wipe)
+
+    def _held(self, hop: int, order: int | None, wipe: int) -> Held:
+        if order:
+            return Held(np.array(self.message(order).values), order)
+        if self.header.start and wipe < 0:
+            return Held(np.array(self.header.start[hop]))
+        size = self.outline.size(self.hops[hop].scope)
+        return Held(np.full(size, 1 / size))
+
+    def evidence(self, variable: int, moment: int) -> Happened | None:
+        """The observation of a variable that was in force."""
+        position = _last(self._evidence[variable], moment)
+        return self.event(position) if position >= 0 and self.event(position).kind == "observe" else None
+
+    def news(self, moment: int) -> list[int]:
+        """What had changed at the sender of the message at ``moment`` since it last used that hop."""
+        hop = self.hop(self.records[moment])  # type: ignore[arg-type]
+        news = self._news[self.hops[hop].sender]
+        since = news[bisect_left(news, _last(self._said[hop], moment)) : bisect_left(news, moment)]
+        answers = self._heard[self.hops[hop].reverse]  # no message depends on the one coming the other way
+        for position in answers[
+            bisect_left(answers, since[0] if since else moment) : bisect_left(answers, moment)
+        ]:
+            del since[bisect_left(since, position)]
+        return since
+
+    def describe(self, event: Happened) -> str:
+        """An observation in words."""
+        variable = self.outline.variables[self.variables[event.variable]]
+        return observation(variable.name, variable.states, np.array(event.weights))
+
+
+def _last(positions: list[int], moment: int) -> int:
+    i = bisect_left(positions, moment)
+    return positions[i - 1] if i else -1

@@ -1,0 +1,196 @@
+"""A run as plain data: a header, and a record of each thing that happened, in order.
+
+This is what a saved log holds, line by line. Nodes are referred to by name, and messages by their order.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from ...answer import Answer, Status
+from ...graphs.graph import NO_PEER, Graph
+from ...model.evidence import weights_of
+from ...node.events import TIMER
+from ...node.message import Message
+from ...numerics.arrays import Floats
+from ...rules.damping import ADAPTIVE
+from ...simulator import recording
+from ...simulator.holdings import Holdings
+from ..beliefs import summary
+from .outline import Index, Outline, Packed, Saved, outline_of
+
+FORMAT = "pearlnet-log"
+VERSION = 1
+WIPES = ("reset", "crash")  #: the events after which a node has heard and said nothing
+
+
+class Header(Saved, frozen=True):
+    format: str
+    version: int
+    name: str
+    status: Status
+    summary: str
+    records: Index  #: how many lines follow, so that a file cut short is noticed
+    outline: Outline
+    beliefs: tuple[
+        tuple[Packed, ...], ...
+    ]  #: at the end of the run, for each variable but links; a copy has none
+    start: tuple[tuple[Packed, ...], ...] = ()  #: unless all are uniform: each edge's first π and λ
+    residuals: tuple[float, ...] = ()  #: of each round since the evidence last changed
+    damping: float | Literal["adaptive"] = 0.0
+    omitted: Index = 0  #: messages sent after the last record
+    complete: bool = True  #: whether the records are those of the whole run
+    mixture: bool = False  #: whether ``beliefs`` weigh several runs, one after another in the records
+
+
+class Sent(Saved, frozen=True, tag="message"):
+    order: Index
+    time: Index
+    kind: Literal["pi", "lambda"]
+    sender: str
+    receiver: str
+    values: tuple[Packed, ...]
+    occasion: str  #: what woke the sender
+
+
+class Happened(Saved, frozen=True, tag="event"):
+    """An event. A node is changed only by evidence, by WIPES, and when it comes to "receive" a message."""
+
+    time: Index
+    kind: str
+    node: str = ""
+    variable: str = ""
+    weights: tuple[Packed, ...] = ()
+    message: Index = 0
+    reason: str = ""
+
+
+Record = Sent | Happened
+
+
+def transcribe(answer: Answer) -> tuple[Header, list[Record]]:
+    """The header and records of an answer that has a recording."""
+    kept: recording.Recording = answer.recording
+    scribe = _Scribe(kept)
+    records: list[Record] = list(_evidence_in(kept.graph, kept.start))
+    for entry in kept.entries[: kept.length]:
+        records += scribe.records_of(entry)
+    return _header(answer, kept, len(records)), records
+
+
+def last_moment(answer: Answer, graph: Graph, inboxes: Floats) -> tuple[Header, list[Record]]:
+    """A transcript in which nothing happens, that starts from the messages that a run ended with."""
+    cards = graph.model.cards
+    records: list[Record] = [
+        _observed(graph, 0, v, weights_of(finding, cards[v]))
+        for v, finding in answer.readout.findings.items()
+    ]
+    return _header(answer, recording.Recording(graph, inboxes, (), 0, 0), len(records)), records
+
+
+def _header(answer: Answer, kept: recording.Recording, records: int) -> Header:
+    beliefs = answer.readout.beliefs.tolist()
+    at = answer.model.state_at
+    by_name = {name: tuple(beliefs[at[v] : at[v + 1]]) for v, name in enumerate(answer)}
+    return Header(
+        FORMAT,
+        VERSION,
+        answer.model.name,
+        answer.status,
+        summary(answer),
+        records,
+        outline_of(kept.graph),
+        beliefs=tuple(by_name.get(name, ()) for name in kept.graph.model.numbers),
+        start=_messages_in(kept.graph, kept.start),
+        residuals=tuple(map(float, answer.residuals)),
+        damping="adaptive" if kept.damping == ADAPTIVE else kept.damping,
+        omitted=kept.omitted,
+        complete=kept.complete,
+        mixture=answer.method == "cutset",
+    )
+
+
+def _messages_in(graph: Graph, inboxes: Floats) -> tuple[tuple[float, ...], ...]:
+    wiring = graph.wiring
+    silence = graph.silent_inboxes(inboxes[graph.wiring.evidence_at])
+    if np.array_equal(inboxes[: graph.cells], silence[: graph.cells]):
+        return ()
+    at = wiring.cell_at.tolist()
+    cells = inboxes.tolist()
+    to_parents = np.flatnonzero((wiring.peer != NO_PEER) & (wiring.owner[wiring.peer] < wiring.owner))
+    slots = np.column_stack([to_parents, wiring.peer[to_parents]]).ravel().tolist()
+    return tuple(tuple(cells[at[slot] : at[slot + 1]]) for slot in slots)
+
+
+def _evidence_in(graph: Graph, inboxes: Floats) -> Iterator[Happened]:
+    weights = inboxes[graph.wiring.evidence_at]
+    at = graph.model.state_at
+    for v in np.unique(np.searchsorted(at, np.flatnonzero(weights != 1.0), "right") - 1).tolist():
+        yield _observed(graph, 0, v, weights[at[v] : at[v + 1]])
+
+
+def _observed(graph: Graph, time: int, v: int, weights: Floats) -> Happened:
+    vertex = graph.evidence_slot(v)[0]
+    node = graph.names[vertex] if vertex >= 0 else ""
+    return Happened(time, "observe", node, graph.model.names[v], tuple(weights.tolist()))
+
+
+class _Scribe:
+    """Numbers the messages, and says which of them each node kept."""
+
+    def __init__(self, kept: recording.Recording) -> None:
+        self._kept = kept
+        self._orders: dict[Message, int] = {}
+        self._holdings = partial(Holdings, suspects_restarts=kept.suspects_restarts)
+        self._held: defaultdict[str, Holdings] = defaultdict(self._holdings)
+
+    def records_of(self, entry: recording.Tick | recording.Arrival | recording.Incident) -> Iterator[Record]:
+        if isinstance(entry, recording.Tick):
+            yield from self._sent(entry)
+        elif isinstance(entry, recording.Arrival):
+            numbers = self._kept.graph.numbers
+            for message in sorted(entry.messages, key=lambda message: numbers[message.receiver]):
+                yield from self._stored(entry.time, message)
+        else:
+            yield self._incident(entry)
+
+    def _sent(self, tick: recording.Tick) -> Iterator[Record]:
+        orders = self._orders
+        occasions = dict(zip(tick.senders, tick.occasions, strict=True))
+        for message in tick.messages:
+            sender = message.sender
+            if self._held[sender].note_sent(message):
+                yield Happened(tick.time, "reset", sender)
+            if message in orders:
+                yield Happened(tick.time, "resend", sender, message=orders[message])
+                continue
+            orders[message] = order = len(orders) + 1
+            values = tuple(memoryview(message.data).cast("d"))
+            occasion = "damping" if occasions[sender] == TIMER and self._kept.damping else occasions[sender]
+            yield Sent(order, tick.time, message.kind, sender, message.receiver, values, occasion)  # type: ignore[arg-type]
+
+    def _incident(self, incident: recording.Incident) -> Happened:
+        graph = self._kept.graph
+        node = graph.names[incident.vertex] if incident.vertex >= 0 else ""
+        if incident.kind == "observe":
+            weights = weights_of(incident.finding, graph.model.cards[incident.variable])
+            return _observed(graph, incident.time, incident.variable, weights)
+        if incident.kind in WIPES:
+            self._held[node] = self._holdings(incident.generation)
+        variable = graph.model.names[incident.variable] if incident.variable >= 0 else ""
+        order = self._orders[incident.message] if incident.message else 0
+        return Happened(incident.time, incident.kind, node, variable, message=order, reason=incident.reason)
+
+    def _stored(self, time: int, message: Message) -> Iterator[Happened]:
+        node = message.receiver
+        order = self._orders[message]
+        fate = self._held[node].take(message)
+        if fate.reset:
+            yield Happened(time, "reset", node, reason=f"#{order} {fate.reset}")
+        if fate.ignored:
+            yield Happened(time, "ignore", node, message=order, reason=f"it {fate.ignored}")
+        else:
+            yield Happened(time, "receive", message=order)
