@@ -15,17 +15,20 @@ EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.M | re.S)
 
 #: By demo: a right answer that its story must reach.
 DEMOS = {
+    "censoring_node": "threshold 0.1",
     "chain_tree_polytree": "exact",
     "d_separation": "Given C, B and D are separated",
     "explaining_away": "P(Sprinkler) = 0.208791",
     "flu": "P(Flu) rises from 0.100 to 0.656",
     "hidden_markov_model": "0.883",
     "lossy_sensors": "incomplete",
+    "lying_node": "The message from Fever to Flu is not",
     "naive_bayes": "P(spam) = 0.921",
     "noisy_or_and_certainty": "P = 0.106905",
     "one_loop_four_ways": "sampled",
     "oscillation": "0.639173",
     "over_a_socket": "'yes': 0.75",
+    "textbook_node": "it is exact too: P(Flu) = 0.655768",
     "variable_elimination": "= 0.138065",
     "your_own_loop": "'yes': 0.655768",
 }
@@ -46,6 +49,17 @@ def test_examples_run(page, tmp_path, monkeypatch):
             arguments = shlex.split(command, comments=True)
             done = subprocess.run([sys.executable, "-m", *arguments], capture_output=True, text=True)
             assert done.returncode in (0, 3), f"{command}: {done.stderr}"  # 3: ran, but did not settle
+
+
+def test_quoted_source_is_what_the_package_holds():
+    quotes = [
+        q
+        for page in PAGES
+        for q in re.findall(r"^```py\n# (pearlnet/\S+)\n(.*?)^```", page.read_text(), re.M | re.S)
+    ]
+    assert quotes
+    for path, quote in quotes:
+        assert " ".join(quote.split()) in " ".join((ROOT / path).read_text().split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,11 +4,12 @@ Every runtime uses these same classes. They rest on trio's public low-level inte
 times cheaper than its memory channels.
 """
 
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Generator
 from numbers import Integral
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import outcome
 import trio
 from msgspec.structs import replace
 from trio.lowlevel import Abort, Task, checkpoint, current_task, reschedule, wait_task_rescheduled
@@ -17,6 +18,24 @@ from ..errors import OptionError
 from .events import Event
 from .mailbox import Mailbox, Port
 from .message import Message
+
+T = TypeVar("T")
+
+
+class _WakeUp(outcome.Outcome[None]):
+    """What a waiting task is resumed with. Unlike trio's own, one serves every time, which is far cheaper."""
+
+    def unwrap(self) -> None:
+        """There is nothing in it."""
+
+    def send(self, gen: Generator[T, None, object]) -> T:
+        return gen.send(None)
+
+    async def asend(self, agen: AsyncGenerator[T, None]) -> T:
+        return await agen.asend(None)
+
+
+_WAKE_UP = _WakeUp()
 
 
 class Runtime(Protocol):
@@ -91,7 +110,7 @@ class Inbox(trio.abc.ReceiveChannel[Event]):
         self.is_busy = True
         if task := self._waiting:
             self._waiting = None
-            reschedule(task)
+            reschedule(task, _WAKE_UP)
         return True
 
     def close(self) -> None:
@@ -99,7 +118,7 @@ class Inbox(trio.abc.ReceiveChannel[Event]):
         self.is_closed = True
         if task := self._waiting:
             self._waiting = None
-            reschedule(task)
+            reschedule(task, _WAKE_UP)
 
     def abandon(self, error: BaseException | None) -> None:
         """For ``run_program``: the program has ended, perhaps with an error."""
@@ -133,7 +152,7 @@ class Channel(trio.abc.SendChannel[Message]):
 
     def send_nowait(self, message: Message) -> None:
         """Hand a message to the runtime, which carries it to the neighbour."""
-        if self._is_the_nodes_own and message and message is self._port.said:
+        if message is self._port.said and self._is_the_nodes_own and message is not None:
             self.latest = message  # the node has just made it, so it needs no checking
         else:
             message = self._adopted(message)

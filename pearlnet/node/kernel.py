@@ -3,14 +3,15 @@
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
 from ..numerics.cells import highest, ints, plain, reals
+from ..numerics.packing import TINY
 from ..rules.damping import remaining_change, revise
 from ..rules.firing import LOOPY_FLOOR, fire
 from ..rules.spec import AT, SLOTS
 
 #: EXACTLY overwrites what was sent. IN_TURN moves it towards the fresh message, as far as damping allows.
-#: IF_UNSETTLED does the same, but only where the remaining change is at least ``tol``.
+#: IF_UNSETTLED does the same, but only where the remaining change is at least ``tol``; elsewhere it
+#: notes a change of 0.
 EXACTLY, IN_TURN, IF_UNSETTLED = range(3)
-UNCHANGED = -1.0  #: as the change of a slot that IF_UNSETTLED left alone
 
 
 @jit.Kernel
@@ -50,9 +51,11 @@ def work_out(
         heard = inbox[at[slot] :]
         states = at[slot + 1] - at[slot]
         if mode == IF_UNSETTLED and remaining_change(new, old, heard, states, tol, 1.0) < tol:
-            changes[slot] = UNCHANGED
+            changes[slot] = 0.0
             continue
         changes[slot] = highest(revise(own, fresh, sent, memory, slot, slot + 1, damping))
+        if mode == IF_UNSETTLED:
+            changes[slot] = max(changes[slot], TINY)
         if mode == IF_UNSETTLED and damping != 0.0:
             more_to_say |= remaining_change(new, old, heard, states, tol, 1.0) >= tol
     return more_to_say

@@ -64,22 +64,21 @@ class Mailbox:
         spec = vertex.spec.data
         slots = spec[SLOTS]
         first_parent = spec[FIRST_PARENT]
-        at = [DOUBLE * cell for cell in spec[AT : AT + slots + 1]]
-        self.name = vertex.name
-        self.in_order = [
-            Port(neighbour, PI if slot < first_parent else LAMBDA, slot, slice(at[slot], at[slot + 1]))
-            for slot, neighbour in enumerate(vertex.neighbours, spec[FIRST_CHILD])
-        ]
-        self.ports = dict(zip(vertex.neighbours, self.in_order, strict=True))
-
         size = spec[AT + slots]
         damping_memory = 2 * size if adaptive else 0
+        self.name = vertex.name
         self.cells = np.zeros(2 * size + slots + damping_memory)
         doubles = self.cells.data
         raw = doubles.cast("B")
         self.inbox = raw[: DOUBLE * size]
         self.sent = raw[DOUBLE * size : 2 * DOUBLE * size]
         self.changes: Cells = doubles[2 * size : 2 * size + slots]
+
+        self.ports: dict[str, Port] = {}
+        for slot, neighbour in enumerate(vertex.neighbours, spec[FIRST_CHILD]):
+            span = slice(DOUBLE * spec[AT + slot], DOUBLE * spec[AT + slot + 1])
+            self.ports[neighbour] = Port(neighbour, PI if slot < first_parent else LAMBDA, slot, span)
+        self.in_order = list(self.ports.values())
 
         #: Whether a neighbour's restart begins a new generation. It may have lost the cause of a zero.
         self.suspects_restarts = suspects_restarts
@@ -97,15 +96,17 @@ class Mailbox:
         """Keep each message that is later than the last from its sender."""
         for message in messages:
             port = self.ports[message.sender]
-            is_usual = message.epoch == port.epoch and message.generation == self.generation
-            if not (is_usual or self._is_current(message, port)):
+            last = port.heard
+            if (
+                last is None
+                or message.epoch != last.epoch
+                or message.generation != last.generation
+                or message.revision != last.revision
+            ):
+                if not self._catch_up_with(message, port):
+                    continue
+            elif message.sequence <= last.sequence:
                 continue
-            if port.heard is None:
-                self.unheard -= 1
-            elif message.sequence <= port.heard.sequence:
-                continue
-            if message.revision > self.revision:
-                self.revise(message.revision)
             self.inbox[port.span] = message.data
             port.heard = message
             self.has_news = True
@@ -115,7 +116,7 @@ class Mailbox:
         self.sequence += 1
         messages = []
         for port in ports:
-            port.said = Message(
+            port.said = message = Message(
                 self.name,
                 port.neighbour,
                 port.kind,
@@ -126,7 +127,7 @@ class Mailbox:
                 self.revision,
                 self.changes[port.slot],
             )
-            messages.append(port.said)
+            messages.append(message)
         return messages
 
     def recall(self, message: Message) -> None:
@@ -176,8 +177,8 @@ class Mailbox:
         what = f"the message from {message.sender!r:.60} to {message.receiver!r:.60}"
         raise MessageError(f"{self.name} {refuses} {what}: {problem}")
 
-    def _is_current(self, message: Message, port: Port) -> bool:
-        """Catch up with a message's epoch and generation, and say whether it is of the latest of both."""
+    def _catch_up_with(self, message: Message, port: Port) -> bool:
+        """Take on a message's epoch, generation and revision, and say whether it is to be kept."""
         if message.epoch < port.epoch:
             return False
         has_restarted = message.epoch > port.epoch != UNKNOWN
@@ -186,7 +187,9 @@ class Mailbox:
             self.forget(max(self.generation, message.generation) + 1)
         elif message.generation > self.generation:
             self.forget(message.generation)
-        elif has_restarted and port.heard:  # its sequence numbers begin again
-            port.heard = None
-            self.unheard += 1
-        return message.generation == self.generation
+        if message.generation < self.generation or (port.heard and message.version <= port.heard.version):
+            return False
+        if message.revision > self.revision:
+            self.revise(message.revision)
+        self.unheard -= port.heard is None
+        return True

@@ -26,12 +26,14 @@ from ..rules.damping import ADAPTIVE
 from ..rules.spec import CLIQUE, RULE
 from . import local
 from .events import EVIDENCE, MAIL, RESET, START, TIMER, TURN, Event
-from .kernel import EXACTLY, IF_UNSETTLED, IN_TURN, UNCHANGED, work_out
+from .kernel import EXACTLY, IF_UNSETTLED, IN_TURN, work_out
 from .mailbox import DOUBLE, Mailbox, Port
 from .message import LAMBDA, PI, Message, is_counter
 
 BY_PEARLS_RULE, ASYNCHRONOUSLY, BY_TURNS = range(3)
 RESEND = "resend"
+
+_Stretch = tuple[int, int, list[Port]]  # ports whose slots run from one number to before another
 
 
 class NodeSettings(NamedTuple):
@@ -52,10 +54,13 @@ class Node:
 
     __slots__ = (
         "__weakref__",
+        "_damping",
         "_next_answer",
         "_scratch",
         "_spec",
         "_table",
+        "_tol",
+        "_turns",
         "_unsent",
         "listener",
         "mailbox",
@@ -88,6 +93,9 @@ class Node:
         self.listener: Callable[[str, str | None], object] | None = None
         self._spec = vertex.spec
         self._table = vertex.table
+        self._damping = settings.damping
+        self._tol = settings.tol
+        self._turns: dict[tuple[str, ...], list[_Stretch]] = {}  # by receivers; a schedule repeats its turns
         self._scratch = local.scratch_for(vertex.spec) if scratch is None else scratch
         self._next_answer = 0  # the first tick at which it may answer mail
         self._unsent: Sequence[str] = ()  # the neighbours whose latest message has yet to leave by ``handle``
@@ -196,8 +204,10 @@ class Node:
     def pending(self) -> bool:
         """Whether it has mail to answer or damping to go on with, so that it should be ticked."""
         mailbox = self.mailbox
+        if not mailbox.has_news or self.settings.timing != ASYNCHRONOUSLY:
+            return False
         has_begun = mailbox.sequence > 0 or mailbox.unheard < len(mailbox.ports)
-        return self.settings.timing == ASYNCHRONOUSLY and has_begun and mailbox.has_news and not self.gave_up
+        return has_begun and not self.gave_up
 
     @property
     def gave_up(self) -> bool:
@@ -209,7 +219,8 @@ class Node:
 
     def handle(self, event: Event) -> list[Message]:
         """Take an event from the inbox, with its mail, and return the messages to send."""
-        self.mailbox.store(event.messages)
+        if event.messages:
+            self.mailbox.store(event.messages)
         kind = event.kind
         if kind == TURN:
             return self._take_turn(event.receivers)
@@ -221,7 +232,7 @@ class Node:
         for variable, weights in event.packed_evidence:
             self._set_evidence(self._slot_of(variable), np.frombuffer(weights))
 
-        is_resting = kind in (MAIL, TIMER) and event.time < self._next_answer
+        is_resting = event.time < self._next_answer and kind in (MAIL, TIMER)
         messages = [] if is_resting else self._speak()
         if messages and self.settings.timing == ASYNCHRONOUSLY:
             self._next_answer = event.time + self.settings.interval
@@ -313,10 +324,10 @@ class Node:
 
     def _speak(self) -> list[Message]:
         """What the node has to say of its own accord, given all that it has stored."""
-        mailbox = self.mailbox
-        if not (mailbox.has_news and mailbox.ports) or self.settings.timing == BY_TURNS:
+        timing = self.settings.timing
+        if timing == BY_TURNS or not (self.mailbox.has_news and self.mailbox.ports):
             return []
-        return self._speak_on_a_tree() if self.settings.timing == BY_PEARLS_RULE else self._speak_on_a_loop()
+        return self._speak_on_a_tree() if timing == BY_PEARLS_RULE else self._speak_on_a_loop()
 
     def _speak_on_a_tree(self) -> list[Message]:
         """Pearl's rule: speak to a neighbour once all the others have been heard, if there is news."""
@@ -324,41 +335,60 @@ class Node:
         mailbox.has_news = False
         if mailbox.unheard > 1:
             return []
-        ready = [port for port in mailbox.in_order if not port.heard] or mailbox.in_order
+        ready = [port for port in mailbox.in_order if port.heard is None] or mailbox.in_order
         self._work_out(EXACTLY, ready)
         sent = mailbox.sent
-        return mailbox.post([p for p in ready if not p.said or p.said.data != sent[p.span].tobytes()])
+        changed = [port for port in ready if port.said is None or port.said.data != sent[port.span].tobytes()]
+        return mailbox.post(changed)
 
     def _speak_on_a_loop(self) -> list[Message]:
         """Speak to every neighbour that has not been spoken to, or whose message has changed by ``tol``."""
-        if self.gave_up:
+        if self.settings.max_rounds and self.gave_up:
             return []
         mailbox = self.mailbox
         mailbox.has_news = self._work_out(IF_UNSETTLED, mailbox.in_order)
         changes = mailbox.changes
-        ready = [port for port in mailbox.in_order if changes[port.slot] != UNCHANGED or not port.said]
-        for port in ready:
-            changes[port.slot] = max(changes[port.slot], 0.0)
+        ready = [port for port in mailbox.in_order if changes[port.slot] or port.said is None]
         mailbox.spoken += len(ready)
         return mailbox.post(ready)
 
-    def _take_turn(self, receivers: Sequence[str]) -> list[Message]:
-        """Send to these neighbours, who come in the order of ``neighbours``, whatever has changed."""
+    def _take_turn(self, receivers: tuple[str, ...]) -> list[Message]:
+        """Send to these neighbours, whether or not anything has changed."""
         mailbox = self.mailbox
-        ports = [mailbox.ports[name] for name in receivers]
-        lo, hi = ports[0].slot, ports[-1].slot + 1
-        if hi - lo != len(ports):
-            return [message for name in receivers for message in self._take_turn([name])]
-        damping = self.settings.damping
-        work_out.run(self._spec, self._table, mailbox.cells, self._scratch, IN_TURN, lo, hi, damping, 0.0)
-        return mailbox.post(ports)
+        messages = []
+        for lo, hi, ports in self._turns.get(receivers) or self._plan_turn(receivers):
+            work_out.run(
+                self._spec,
+                self._table,
+                mailbox.cells,
+                self._scratch,
+                IN_TURN,
+                lo,
+                hi,
+                self._damping,
+                self._tol,
+            )
+            messages += mailbox.post(ports)
+        return messages
+
+    def _plan_turn(self, receivers: tuple[str, ...]) -> list[_Stretch]:
+        stretches: list[_Stretch] = []
+        for name in receivers:
+            port = self.mailbox.ports[name]
+            if stretches and stretches[-1][1] == port.slot:
+                lo, _, ports = stretches.pop()
+                ports.append(port)
+            else:
+                lo, ports = port.slot, [port]
+            stretches.append((lo, port.slot + 1, ports))
+        self._turns[receivers] = stretches
+        return stretches
 
     def _work_out(self, mode: int, ports: Sequence[Port]) -> bool:
         lo, hi = ports[0].slot, ports[-1].slot + 1
-        damping = self.settings.damping
         cells = self.mailbox.cells
         return work_out.run(
-            self._spec, self._table, cells, self._scratch, mode, lo, hi, damping, self.settings.tol
+            self._spec, self._table, cells, self._scratch, mode, lo, hi, self._damping, self._tol
         )
 
     def _set_evidence(self, slot: int, weights: Floats) -> None:

@@ -1,7 +1,6 @@
 """What runs in each node's task: in the simulator, on a Ray worker, under ``serve`` and behind MQTT."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from inspect import isawaitable
 
 import trio
 
@@ -28,7 +27,7 @@ async def run_program(program: Program, node: Node, inbox: Inbox, channels: Mapp
     error = None
     try:
         running = program(node, inbox, channels)
-        if not isawaitable(running):
+        if not hasattr(running, "__await__"):
             raise OptionError(f"the program of {node.name} must be an `async def` function")
         await running
     except Exception as raised:

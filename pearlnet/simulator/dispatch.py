@@ -8,6 +8,7 @@ Quiescence is counted, never timed: every task is idle, and the agenda holds no 
 """
 
 import heapq
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
@@ -64,11 +65,6 @@ class Actor:
         self.idle_timers = 0
         self.rests_until = 0
 
-    def take_mail(self) -> tuple[Message, ...]:
-        mail = tuple(self.mail)
-        self.mail.clear()
-        return mail
-
     def latest_heard(self) -> list[Message | None]:
         """From each neighbour in turn, the latest message that was delivered."""
         return [*map(self.heard.get, self.channels)]
@@ -97,11 +93,15 @@ def make_actors(
 
 
 class Step(NamedTuple):
-    """One tick of a schedule: ``actors[i]`` is asked to send to ``receivers[i]``."""
+    """One tick of a schedule."""
 
+    turns: Sequence[tuple[Actor, tuple[str, ...]]]  #: each actor in order, and who it is asked to send to
     actors: Sequence[Actor]
-    receivers: Sequence[tuple[str, ...]]
     messages: int  #: how many are asked for in all
+
+    @classmethod
+    def of(cls, turns: Sequence[tuple[Actor, tuple[str, ...]]]) -> "Step":
+        return cls(turns, [actor for actor, _ in turns], sum([len(receivers) for _, receivers in turns]))
 
 
 class Dispatch:
@@ -116,6 +116,10 @@ class Dispatch:
         self.messages = 0  #: sent so far
         self.sent: list[Message] = []  #: in the last tick
         self.turns: Iterator[Step] | None = None
+        self.keeps_order = True  #: whether an edge's messages always arrive in the order of their versions
+        self.horizon = math.inf  #: the clock does not move past this tick of its own accord
+        self.before_tick: Callable[[], object] | None = None
+        self.has_begun = False
         self._most_messages = self._limit = most_messages
         self._interval = interval  # how long a node rests after it has spoken
         self._agenda: dict[int, list[Callable[[], object]]] = {}
@@ -134,10 +138,16 @@ class Dispatch:
         """Whether the nodes had more to do when the run reached its bound."""
         return bool(self._held)
 
+    @property
+    def next_time(self) -> int | None:
+        """The next tick at which anything is on the agenda, if there is one."""
+        return self._times[0] if self._times else None
+
     def take_on(self, actors: dict[str, Actor]) -> None:
         """Before the first tick: these are the actors, by name and in order."""
         self.actors = actors
         self._due = dict.fromkeys(actors.values(), START)
+        self.keeps_order &= all(actor.program is run_node for actor in actors.values())
 
     def at(self, time: int, action: Callable[[], object]) -> None:
         """Do something as a tick begins."""
@@ -185,90 +195,89 @@ class Dispatch:
             if actor.mail:
                 self._due.setdefault(actor, MAIL)
 
-    def carry(self, messages: list[Message]) -> None:
-        """Take what was sent in this tick."""
+    def carry(self, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
+        """Take what these actors have sent in answer to these events."""
         if self.turns:
-            self.deliver(messages)
+            self.deliver(sent)
         else:
-            self.at(self.time + 1, partial(self.deliver, messages))
+            self.at(self.time + 1, partial(self.deliver, sent))
 
     def deliver(self, messages: Sequence[Message]) -> None:
         """Put messages in their receivers' mail."""
         actors = self.actors
+        keeps_order = self.keeps_order
         for message in messages:
             receiver = actors[message.receiver]
             receiver.mail.append(message)
-            last = receiver.heard.get(message.sender)
-            is_next = last is None or (message.sequence > last.sequence and message.epoch == last.epoch)
-            if is_next or message.epoch > last.epoch:  # type: ignore[union-attr]
+            if keeps_order or _is_later(message, receiver.heard.get(message.sender)):
                 receiver.heard[message.sender] = message
         if not self.turns:
+            due = self._due
             for message in messages:
-                if self._due.get(receiver := actors[message.receiver]) != START:
-                    self._due[receiver] = MAIL
+                if due.get(receiver := actors[message.receiver]) != START:
+                    due[receiver] = MAIL
 
     def begin_tick(self) -> tuple[Sequence[Actor], Sequence[Event]]:
         """The actors to wake next, in order, and the event for each. There are none at quiescence."""
         if self._in_tick:
             raise PearlnetError("this simulation was stopped in mid-tick and cannot go on; open a new one")
         self._in_tick = True
-        self._woken = self._events = ()
+        if self.before_tick:
+            self.before_tick()
         self._is_turn = False
+        self._woken = ()
         while not self._woken:
             if self._times and self._times[0] <= self.time:
                 for action in self._agenda.pop(heapq.heappop(self._times)):
                     action()
             elif self._due or self._promised:
                 self._wake_those_due()
-            elif self.turns:
-                if step := next(self.turns, None):
-                    self._announce(step)
-                elif self.turns:  # the schedule has only paused
-                    break
-            elif self._times:
+            elif self.turns and (step := next(self.turns, None)):
+                self._announce(step)
+            elif self._due:  # the schedule has just ended
+                continue
+            elif not self.turns and self._times and self._times[0] <= self.horizon:
                 self.time = self._times[0]
             else:
+                self._in_tick = False
                 break
-        self._in_tick = bool(self._woken)
         return self._woken, self._events
 
     def end_tick(self) -> None:
         """Carry what the woken actors have sent, now that all are idle again."""
+        if not self._is_turn:
+            self._look_after(self._woken)
         self.sent = sent = []
         for actor in self._woken:
             sent += actor.outbox
-        if not self._is_turn:
-            self._look_after(self._woken)
-        for actor in self._woken:
             actor.outbox.clear()
         if sent:
             self.messages += len(sent)
-            self.note_sent(self._woken, self._events)
-            self.carry(sent)
+            self.carry(self._woken, self._events, sent)
         self.time += self._is_turn
         self._in_tick = False
 
-    def note_sent(self, actors: Sequence[Actor], events: Sequence[Event]) -> None:
-        """For subclasses: these actors have answered these events with ``sent``."""
-
     def _announce(self, step: Step) -> None:
-        events = []
-        for actor, receivers in zip(step.actors, step.receivers, strict=False):
-            events.append(Event(TURN, self.time, tuple(actor.mail), receivers))
-            actor.mail.clear()
-        self._woken = step.actors
-        self._events = events
         self._is_turn = True
+        self._woken = step.actors
+        self._events = events = []
+        time = self.time
+        for actor, receivers in step.turns:
+            events.append(Event(TURN, time, tuple(actor.mail), receivers))
+            actor.mail.clear()
 
     def _wake_those_due(self) -> None:
         """Each actor has one event at a time. Its start comes first, and its own timers after its mail."""
-        due: dict[Actor, Event | str] = {**self._due}
-        promised = self._promised
-        self._due = {}
-        self._promised = []
-        for actor, promise in promised:
-            if actor not in due or (promise.kind != TIMER and due[actor] in (MAIL, TIMER)):
-                due[actor] = promise
+        self.has_begun = True
+        due, self._due = self._due, {}
+        promises, self._promised = self._promised, []
+        kept: dict[Actor, Event] = {}
+        for actor, promise in promises:
+            if actor not in due or (
+                promise.kind != TIMER and due[actor] in (MAIL, TIMER) and actor not in kept
+            ):
+                due[actor] = promise.kind
+                kept[actor] = promise
             else:
                 self._promised.append((actor, promise))
 
@@ -276,27 +285,31 @@ class Dispatch:
         woken = []
         events = []
         for actor in sorted(due, key=_NUMBER):
-            event = due[actor]
-            kind = event if isinstance(event, str) else event.kind
+            kind = due[actor]
             actor.idle_timers = actor.idle_timers + 1 if kind == TIMER and not actor.mail else 0
-            if actor.has_ended:
-                actor.mail.clear()
-            elif kind in (MAIL, TIMER) and (is_over or actor.idle_timers > MOST_IDLE_TIMERS):
+            if (
+                (is_over or actor.idle_timers > MOST_IDLE_TIMERS)
+                and kind in (MAIL, TIMER)
+                and not actor.has_ended
+            ):
                 self._held[actor] = kind
-            else:
-                mail = actor.take_mail()
+                continue
+            mail = tuple(actor.mail)
+            actor.mail.clear()
+            if not actor.has_ended:
                 woken.append(actor)
                 events.append(
-                    Event(kind, self.time, mail) if isinstance(event, str) else replace(event, messages=mail)
+                    replace(kept[actor], messages=mail) if actor in kept else Event(kind, self.time, mail)
                 )
         self._woken = woken
         self._events = events
 
     def _look_after(self, actors: Sequence[Actor]) -> None:
         """Set a timer for each node that is pending, for when it has rested."""
+        rests_until = self.time + self._interval
         for actor in actors:
             if actor.outbox:
-                actor.rests_until = self.time + self._interval
+                actor.rests_until = rests_until
                 actor.idle_timers = 0
             if actor.node.pending and actor not in self._reminded:
                 self._reminded.add(actor)
@@ -306,3 +319,9 @@ class Dispatch:
         self._reminded.remove(actor)
         if actor.node.pending:
             self._due.setdefault(actor, TIMER)
+
+
+def _is_later(message: Message, last: Message | None) -> bool:
+    if last is None or message.epoch > last.epoch:
+        return True
+    return message.epoch == last.epoch and message.sequence > last.sequence

@@ -7,6 +7,7 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from .simulator import Simulator
 from .verdict import Ending, judge, snapshot_of, without_zeros
 
 _LONGEST_DELAY = 3  # ticks, on a loop; on a tree every message takes one
+_CHANGE = attrgetter("change")
+_EPOCH = attrgetter("epoch")
+_GENERATION = attrgetter("generation")
 
 
 class FreeRun(Simulator):
@@ -44,43 +48,43 @@ class FreeRun(Simulator):
         super().__init__(method, graph, settings, findings, node_settings)
         self.faults = Faults(self, usual_delay) if settings.links else None
         self._chance = random.Random(int(settings.seed)).random
-        self._holdings: defaultdict[str, Holdings] = defaultdict(partial(Holdings, suspects_restarts=True))
+        self._holdings: defaultdict[str, Holdings] | None = None
+        self.keeps_order &= not (self._is_loopy or self.faults)
         self._live = LiveBeliefs(self)
-        self._has_been_whole = False  # whether every edge has been seen to carry its sender's latest message
+        self._has_been_whole = False  # whether perfect links have carried a message on every edge
         self._has_old_news = False  # whether evidence has changed since a message was sent
         self._begin_rounds()
 
-    def note_sent(self, actors: Sequence[Actor], events: Sequence[Event]) -> None:
+    def carry(self, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
         if self.recorder:
-            self.recorder.tick(self.time, actors, events, self.sent)
+            self.recorder.tick(self.time, actors, events, sent)
         if self._is_loopy:
-            self._count_rounds(self.sent)
-            for message in self.sent:
-                self._holdings[message.sender].note_sent(message)
-
-    def carry(self, messages: list[Message]) -> None:
+            self._count_rounds(sent)
+            self._note_generations(sent)
         if self.faults:
-            self.faults.carry(messages)
+            self.faults.carry(sent)
         elif self._is_loopy:
             by_delay = defaultdict(list)
-            for message in messages:
+            for message in sent:
                 by_delay[1 + int(self._chance() * _LONGEST_DELAY)].append(message)
             for delay, together in by_delay.items():
                 self.at(self.time + delay, partial(self.deliver, together))
         else:
-            super().carry(messages)
+            super().carry(actors, events, sent)
 
     def deliver(self, messages: Sequence[Message]) -> None:
         super().deliver(messages)
         self._live.note_delivered(messages)
-        for message in messages if self._is_loopy else ():
-            self._holdings[message.receiver].take(message)
+        if self._holdings is not None:
+            for message in messages:
+                self._holdings[message.receiver].take(message)
         if self.recorder:
             self.recorder.arrival(self.time, messages)
 
     def stop(self, actor: Actor) -> None:
         super().stop(actor)
-        self._holdings.pop(actor.name, None)
+        if self._holdings:
+            self._holdings.pop(actor.name, None)
 
     def restart(self, vertex: int) -> Actor:
         """Start a new task, whose node has the table and the evidence of the last, and the next epoch."""
@@ -97,7 +101,7 @@ class FreeRun(Simulator):
         self.unheard = self.graph.silent_inboxes(all_weights(self.graph.model, self.findings)[0])
 
     def _latest_heard(self, actor: Actor) -> list[Message | None]:
-        if not self._is_loopy:
+        if self._holdings is None:
             return actor.latest_heard()
         return [*map(self._holdings[actor.name].messages.get, actor.channels)]
 
@@ -106,17 +110,27 @@ class FreeRun(Simulator):
         self._residual = 0.0  # of the round under way
         self._sent_in_round = 0
 
-    def _count_rounds(self, messages: list[Message]) -> None:
+    def _count_rounds(self, sent: list[Message]) -> None:
         per_round = len(self.graph.ports)
-        for message in messages:
-            self._residual = max(self._residual, message.change or 0.0)
-            self._sent_in_round += 1
-            if self._sent_in_round == per_round and len(self._residuals) < self.settings.max_rounds:
-                self._residuals.append(self._residual)
-                self._residual = 0.0
-                self._sent_in_round = 0
-                if self.settings.progress:
-                    self.settings.progress(len(self._residuals), self.settings.max_rounds)
+        self._residual = max(self._residual, *map(_CHANGE, sent))
+        self._sent_in_round += len(sent)
+        while self._sent_in_round >= per_round and len(self._residuals) < self.settings.max_rounds:
+            self._residuals.append(self._residual)
+            self._sent_in_round -= per_round
+            self._residual = max([0.0, *map(_CHANGE, sent[::-1][: self._sent_in_round])])
+            if self.settings.progress:
+                self.settings.progress(len(self._residuals), self.settings.max_rounds)
+
+    def _note_generations(self, sent: list[Message]) -> None:
+        """Until some node restarts or begins a generation, each holds just what ``heard`` says."""
+        if self._holdings is None and (any(map(_GENERATION, sent)) or any(map(_EPOCH, sent))):
+            self._holdings = defaultdict(partial(Holdings, suspects_restarts=True))
+            for actor in self.actors.values():
+                for message in actor.heard.values():
+                    self._holdings[actor.name].take(message)
+        if self._holdings is not None:
+            for message in sent:
+                self._holdings[message.sender].note_sent(message)
 
     def _evidence_changed(self, variables: list[int], withdrawn: list[int]) -> None:
         self._has_old_news = self.messages > 0
@@ -125,7 +139,11 @@ class FreeRun(Simulator):
 
     def _stale(self) -> list[tuple[str, str]]:
         """Each (sender, receiver) where the sender has not spoken, or its latest message is missing."""
-        if self._has_been_whole and not self.faults:
+        if not (self.faults or self._has_been_whole):
+            self._has_been_whole = all(
+                len(actor.heard) == len(actor.channels) for actor in self.actors.values()
+            )
+        if self._has_been_whole:  # perfect links lose nothing later
             return []
         stale = []
         for sender, actor in self.actors.items():
@@ -133,7 +151,6 @@ class FreeRun(Simulator):
                 heard = self.actors[receiver].heard.get(sender)
                 if channel.latest is None or (heard is not channel.latest and heard != channel.latest):
                     stale.append((sender, receiver))
-        self._has_been_whole = not stale
         return stale
 
     def _judge(self) -> Answer:

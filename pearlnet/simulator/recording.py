@@ -15,7 +15,6 @@ from .dispatch import Actor
 DEFAULT_LIMIT = 100_000  # messages, and as many incidents
 _BYTES_PER_MESSAGE = 640  # on average, so that the default holds at most 64 MB of values
 _NAME = attrgetter("name")
-_KIND = attrgetter("kind")
 
 
 class Tick(NamedTuple):
@@ -23,8 +22,9 @@ class Tick(NamedTuple):
 
     time: int
     senders: Sequence[str]
-    occasions: Sequence[str]  #: the kind of event that woke each of them
+    events: Sequence[Event]  #: what woke each of them
     messages: Sequence[Message]
+    delivered: bool  #: whether they arrived at once, as they do under a schedule
 
 
 class Arrival(NamedTuple):
@@ -79,7 +79,15 @@ class Recorder:
         self._is_heavy = 8 * graph.wiring.widest > _BYTES_PER_MESSAGE
         self._is_full = False  # once anything is left out so is all that follows, so a log has no holes
 
-    def tick(self, time: int, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
+    def tick(
+        self,
+        time: int,
+        actors: Sequence[Actor],
+        events: Sequence[Event],
+        sent: list[Message],
+        *,
+        delivered: bool = False,
+    ) -> None:
         """Record what these actors sent in answer to these events, or as much of it as fits."""
         if self._is_full:
             self._omitted += len(sent)
@@ -90,7 +98,7 @@ class Recorder:
         else:
             kept = self._what_fits(sent)
             self._omitted += len(sent) - len(kept)
-        self._entries.append(Tick(time, [*map(_NAME, actors)], [*map(_KIND, events)], kept))
+        self._entries.append(Tick(time, [*map(_NAME, actors)], events, kept, delivered))
 
     def arrival(self, time: int, messages: Sequence[Message]) -> None:
         if not self._is_full:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from ..numerics.cells import Cells
 from ..numerics.tournament import replay
 from ..options import Schedule
 from ..rules.damping import QUEUEING
-from ..rules.spec import FIRST_CHILD
 from .dispatch import Actor, Step
 
 _MOST_IDLE_STEPS = 100_000  # in a row, in a user's schedule; an endless one would hang, deaf to Ctrl-C
@@ -26,15 +26,13 @@ def steps_of(turns: Turns, actors: Sequence[Actor]) -> list[Step]:
     """One round's turns, tick by tick."""
     steps = []
     rows = zip(turns.step.tolist(), turns.vertex.tolist(), turns.lo.tolist(), turns.hi.tolist(), strict=True)
-    for _, together in groupby(rows, lambda row: row[0]):
-        speakers = []
-        receivers = []
+    for _, together in groupby(rows, itemgetter(0)):
+        step = []
         for _, vertex, lo, hi in together:
             own = actors[vertex].node.vertex
-            first_port = own.spec.data[FIRST_CHILD]
-            speakers.append(actors[vertex])
-            receivers.append(tuple(own.neighbours[lo - first_port : hi - first_port]))
-        steps.append(Step(speakers, receivers, sum(map(len, receivers))))
+            first_port = len(own.variables) or 1  # after its evidence slots
+            step.append((actors[vertex], tuple(own.neighbours[lo - first_port : hi - first_port])))
+        steps.append(Step.of(step))
     return steps
 
 
@@ -73,7 +71,7 @@ def residual_steps(
 
     while True:
         asked = winners[1]
-        yield Step([actors[owner[asked]]], [(actors[owner[peer[asked]]].name,)], 1)
+        yield Step.of([(actors[owner[asked]], (actors[owner[peer[asked]]].name,))])
         has_moved = False
         for message in take_delivered():
             port = ports[message.sender, message.receiver]
@@ -94,8 +92,7 @@ def own_steps(schedule: Schedule, actors: Mapping[str, Actor]) -> Iterator[Step]
     neighbours = {name: list(actor.channels) for name, actor in actors.items()}
     for names in _repeated(schedule, neighbours):
         speakers = sorted(map(actors.__getitem__, names), key=lambda actor: actor.number)
-        receivers = [tuple(actor.channels) for actor in speakers]
-        yield Step(speakers, receivers, sum(map(len, receivers)))
+        yield Step.of([(actor, tuple(actor.channels)) for actor in speakers])
 
 
 def _repeated(schedule: Schedule, neighbours: Mapping[str, Sequence[str]]) -> Iterator[set[str]]:

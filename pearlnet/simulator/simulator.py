@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -41,7 +41,6 @@ class Simulator(Dispatch, ABC):
         self.programs = own_programs(graph, settings.program)
         self.scratch = np.empty(1 + graph.wiring.widest + graph.wiring.work)
         self._changes: dict[int, int | Finding | None] = {}
-        self._has_begun = False
         jit.expect(graph.steps * firings(node_settings))
         super().__init__(settings.max_rounds * max(len(graph.ports), 1), node_settings.interval)
         self._make_nodes()
@@ -49,6 +48,7 @@ class Simulator(Dispatch, ABC):
     def observe(self, variable: int, finding: int | Finding | None) -> None:
         """Set, or with None retract, evidence. It takes effect when the next tick begins."""
         self._changes[variable] = finding
+        self.before_tick = self._change_evidence
 
     @property
     def has_new_evidence(self) -> bool:
@@ -64,12 +64,6 @@ class Simulator(Dispatch, ABC):
     def record(self, incident: Incident) -> None:
         if self.recorder:
             self.recorder.incident(incident)
-
-    def begin_tick(self) -> tuple[Sequence[Actor], Sequence[Event]]:
-        if self._changes:
-            self._change_evidence()
-        self._has_begun = True
-        return Dispatch.begin_tick(self)
 
     def delivered(self) -> Floats:
         """The graph's inboxes: the evidence, and the latest message that was delivered on each edge."""
@@ -99,12 +93,13 @@ class Simulator(Dispatch, ABC):
     def _change_evidence(self) -> None:
         changes = {v: new for v, new in self._changes.items() if new is not None or v in self.findings}
         self._changes = {}
+        self.before_tick = None
         for variable, finding in changes.items():
             if finding is None:
                 del self.findings[variable]
             else:
                 self.findings[variable] = finding
-        if not self._has_begun:  # so that every node has its evidence from the start
+        if not self.has_begun:  # so that every node has its evidence from the start
             self._make_nodes()
         elif changes:
             self._announce_evidence(changes)

@@ -17,6 +17,7 @@ from ..system.exception_groups import bare_errors
 from .dispatch import Actor, Dispatch
 
 _GRACE = 1.0  # seconds for programs to finish once the run has ended, before they are cancelled
+_GRACE_PER_TASK = 1e-4
 
 
 class Tasks:
@@ -66,7 +67,7 @@ class Tasks:
             if actor.inbox:
                 actor.inbox.close()
                 actor.inbox = None
-        self._nursery.cancel_scope.relative_deadline = _GRACE + 1e-4 * len(self._started)
+        self._nursery.cancel_scope.relative_deadline = _GRACE + _GRACE_PER_TASK * len(self._started)
 
     def raise_any_error(self) -> None:
         """Of several errors in one tick, the first node's is raised, so that one seed gives one error."""
@@ -117,8 +118,8 @@ class Tasks:
                     self._is_quiescent = True
                     break
                 busy = 0
-                for actor, event in zip(actors, events, strict=False):
-                    busy += (actor.inbox or self._start(actor)).put(event)
+                for place, actor in enumerate(actors):
+                    busy += (actor.inbox or self._start(actor)).put(events[place])
                 if busy:
                     self._busy = busy
                     return

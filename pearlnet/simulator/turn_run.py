@@ -34,20 +34,17 @@ class TurnRun(Simulator):
             method, graph, settings, findings, NodeSettings(BY_TURNS, settings.weight, float(settings.tol))
         )
 
-    def note_sent(self, actors: Sequence[Actor], events: Sequence[Event]) -> None:
+    def carry(self, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
+        self.deliver(sent)
         if self.recorder:
-            self.recorder.tick(self.time, actors, events, self.sent)
-            self.recorder.arrival(self.time, self.sent)
+            self.recorder.tick(self.time, actors, events, sent, delivered=True)
+        if self._delivered is not None:
+            self._delivered += sent
         residual = self._residual
-        for message in self.sent:
-            if message.change > residual:  # type: ignore[operator]  # a channel fills it in
+        for message in sent:
+            if message.change > residual:  # type: ignore[operator]  # the channel has filled it in
                 residual = message.change  # type: ignore[assignment]
         self._residual = residual
-        if self._delivered is not None:
-            self._delivered += self.sent
-
-    def carry(self, messages: list[Message]) -> None:
-        self.deliver(messages)
 
     def _make_nodes(self) -> None:
         super()._make_nodes()
@@ -111,7 +108,7 @@ class TurnRun(Simulator):
 
     def _noting_edges(self, steps: Iterator[Step]) -> Iterator[Step]:
         for step in steps:
-            for actor, receivers in zip(step.actors, step.receivers, strict=True):
+            for actor, receivers in step.turns:
                 self._asked_for.update((actor.name, receiver) for receiver in receivers)
             yield step
 

@@ -12,7 +12,7 @@ from typing import ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_OBJECTS = 1_000_000  # new ones between collections
+_OBJECTS = 5_000_000  # new ones between collections
 
 
 def collecting_rarely(function: Callable[P, R]) -> Callable[P, R]:

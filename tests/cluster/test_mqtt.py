@@ -11,6 +11,7 @@ import time
 from functools import partial
 
 import numpy as np
+import programs
 import pytest
 import trio
 from oracle import add, enumerate_beliefs, random_evidence, random_network
@@ -295,3 +296,28 @@ def test_networks_that_differ_only_in_a_rare_chance_do_not_mix():
     one.add("A", ["yes", "no"], cpt=[1e-60, 1])
     other.add("A", ["yes", "no"], cpt=[1e-70, 1])
     assert pn.mqtt.topic_prefix(one, "run") != pn.mqtt.topic_prefix(other, "run")
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "loopy", "tol": 1e-12}])
+@pytest.mark.parametrize(
+    ("program", "status"),
+    [
+        (programs.textbook, "trusted"),
+        (programs.honest, "trusted"),
+        (programs.liar, "unconverged"),
+        (programs.zeroing, "unconverged"),
+        (programs.rounding, "unconverged"),
+        (programs.silent, "incomplete"),
+    ],
+)
+async def test_programs_of_ones_own_are_judged_by_what_they_send(server, nursery, program, status, options):
+    net = pn.examples.flu()
+    await start_host(nursery, server, net, ["Flu", "Myalgia", "Temp"], **options)
+    await start_host(nursery, server, net, ["Pneumonia", "Fever"], program={"Fever": program}, **options)
+    async with mqtt.open_observer(net, run="test", broker=server.broker) as observer:
+        observer.observe("Temp", "high")
+        result = await observer.settle(timeout=0.5 if status == "incomplete" else LONG)
+    if status == "trusted":
+        assert_exact(result, net, HIGH, "converged" if options else "exact", 1e-10)
+    else:
+        assert result.status == status

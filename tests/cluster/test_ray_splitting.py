@@ -5,6 +5,7 @@ import sys
 from contextlib import contextmanager
 
 import numpy as np
+import programs
 import pytest
 from oracle import add, assert_matches_enumeration, random_evidence, random_network
 
@@ -224,3 +225,30 @@ def test_fan_out_of_nothing_needs_no_worker(mortals):
 def test_fan_out_checks_its_workers_at_once(count):
     with pytest.raises(pn.OptionError, match="workers must be"):
         fan_out.map_unordered(abs, [1], workers=count)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_textbook_node_keeps_its_state_through_deaths(mortals, seed):
+    mortals.chance = 0.3
+    net = random_network(seed, 9, loops=False)
+    evidence = random_evidence(net, seed)
+    result = pn.propagate(net, evidence, program=programs.textbook, workers=3)
+    assert result.status == "exact"
+    assert_matches_enumeration(result, net, evidence)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "loopy"}, {"method": "loopy", "schedule": "synchronous"}])
+@pytest.mark.parametrize("program", ["honest", "liar", "zeroing", "silent", "chatter"])
+def test_programs_are_judged_as_in_one_process(mortals, program, options):
+    mortals.chance = 0.1
+    options |= {"program": {"Fever": getattr(programs, program)}, "max_rounds": 12}
+    split, alone = (
+        pn.propagate(pn.examples.flu(), {"Temp": "high"}, workers=n, **options) for n in (2, None)
+    )
+    assert (split.status, set(split.stale)) == (alone.status, set(alone.stale))
+    np.testing.assert_array_equal(split.readout.beliefs, alone.readout.beliefs)
+
+
+def test_a_programs_error_crosses_from_its_worker():
+    with pytest.raises(ZeroDivisionError, match="program of the node 'Temp'"):
+        pn.propagate(pn.examples.flu(), program={"Temp": programs.failing}, workers=2)

@@ -66,6 +66,7 @@ class Coordinator:
                 part,
                 node_settings,
                 {name: programs[name] for name in part.names[: part.size] if name in programs},
+                bool(programs),
                 settings.max_rounds,
                 self.scripts[number] if self.scripts else None,
                 heard=start[cells],
@@ -83,9 +84,17 @@ class Coordinator:
 
     def run_freely(self) -> None:
         """A part that has reported is idle. So it is quiescence when all have, and no batch is on its way."""
-        self._advance(range(self.size), "run_freely")
-        while with_mail := [number for number, member in enumerate(self._members) if member.batches]:
-            self._advance(with_mail, "run_freely")
+        self._advance(range(self.size), "run_freely", None)
+        while with_mail := self._with_mail():
+            self._advance(with_mail, "run_freely", None)
+
+    def run_tick_by_tick(self) -> None:
+        """``run_freely`` by one clock, since a program's timers must not run on while its mail waits."""
+        time: int | None = 0
+        while time is not None:
+            reports = self._advance(range(self.size), "run_freely", time)
+            due = [report.next_time for report in reports if report.next_time is not None]
+            time = 1 + max(report.time for report in reports) if self._with_mail() else min(due, default=None)
 
     def delivered(self) -> Floats:
         """The graph's inboxes once every batch has been delivered. This is also a checkpoint."""
@@ -103,6 +112,9 @@ class Coordinator:
         """Each (sender, receiver) on which nothing had been delivered by the last checkpoint."""
         ports = self._graph.ports
         return self._graph.edge_names(ports[~self._has_heard[self._graph.wiring.peer[ports]]])
+
+    def _with_mail(self) -> list[int]:
+        return [number for number, member in enumerate(self._members) if member.batches]
 
     def _start_again_from(self, member: _Member, checkpoint: Checkpoint) -> None:
         if not member.setup.programs:

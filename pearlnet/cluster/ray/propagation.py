@@ -36,7 +36,9 @@ def propagate_on(
     if graph.is_iterative(method):
         convergence = Convergence(graph, settings, coordinator.delivered, findings)
         _follow_schedule(coordinator, convergence)
-    if not convergence or settings.program is not None:  # a program may have more to say after the last turn
+    if settings.program is not None:  # which may have more to say even after the last turn
+        coordinator.run_tick_by_tick()
+    elif not convergence:
         coordinator.run_freely()
     snapshot = snapshot_of(method, graph, settings, coordinator.delivered())
     ending = Ending(

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from ...node.events import Event
 from ...node.message import Message
 from ...node.node import NodeSettings
 from ...node.program import Program
@@ -21,7 +22,7 @@ from ...numerics import jit
 from ...numerics.arrays import Floats
 from ...rules.damping import ADAPTIVE
 from ...simulator.blocking import TaskThread
-from ...simulator.dispatch import Dispatch, Step, make_actors
+from ...simulator.dispatch import Actor, Dispatch, Step, make_actors
 from ...simulator.schedules import steps_of
 from ...simulator.simulator import firings
 from ...simulator.tasks import Tasks
@@ -39,6 +40,7 @@ class Setup(NamedTuple):
     part: Part
     node_settings: NodeSettings
     programs: dict[str, Program]
+    has_own_programs: bool  #: whether any part has
     max_rounds: int
     script: Script | None  #: None for Pearl's rule
     heard: Floats
@@ -55,6 +57,8 @@ class Report(NamedTuple):
     exported: int  #: those of them that are in the batches
     residual: float
     was_cut_short: bool
+    time: int
+    next_time: int | None
 
 
 class Checkpoint(NamedTuple):
@@ -78,6 +82,7 @@ class PartRun(Dispatch):
         for actor, memory in zip(actors.values(), setup.damping_memory, strict=False):
             actor.node.mailbox.damping_memory[:] = memory
         super().__init__(setup.max_rounds * max(sum(len(actor.channels) for actor in actors.values()), 1))
+        self.keeps_order = not setup.has_own_programs
         self.take_on(actors)
 
         self._is_adaptive = setup.node_settings.damping == ADAPTIVE
@@ -105,8 +110,10 @@ class PartRun(Dispatch):
         self.turns = self._turns_in(round_, stage)
         return self._settle()
 
-    def run_freely(self, batches: Sequence[bytes]) -> Report:
-        """Take other parts' batches, and let the nodes answer their mail until they have no more."""
+    def run_freely(self, batches: Sequence[bytes], time: int | None) -> Report:
+        """Take other parts' batches, and let the nodes answer their mail: for this tick, or to the end."""
+        if time is not None:
+            self.horizon = self.time = max(self.time, time)
         self._unpack(batches)
         if self.turns:
             self.end_turns()
@@ -124,16 +131,16 @@ class PartRun(Dispatch):
     def close(self) -> None:
         self._thread.close()
 
-    def carry(self, messages: list[Message]) -> None:
+    def carry(self, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
         local = []
-        for message in messages:
+        for message in sent:
             self._residual = max(self._residual, message.change or 0.0)
             if message.receiver in self.actors:
                 local.append(message)
             else:
                 batch = self._leaving[self._homes[message.receiver]]
                 batch.setdefault(self._now, []).append(msgspec.structs.astuple(message)[:7])
-        super().carry(local)
+        super().carry(actors, events, local)
 
     def _settle(self) -> Report:
         before = self.messages
@@ -142,7 +149,15 @@ class PartRun(Dispatch):
         self._thread.run(Tasks.settle)
         batches = {home: msgspec.msgpack.encode([*batch.items()]) for home, batch in self._leaving.items()}
         exported = sum(len(messages) for batch in self._leaving.values() for messages in batch.values())
-        return Report(batches, self.messages - before, exported, self._residual, self.was_cut_short)
+        return Report(
+            batches,
+            self.messages - before,
+            exported,
+            self._residual,
+            self.was_cut_short,
+            self.time,
+            self.next_time,
+        )
 
     def _turns_in(self, round_: int, stage: int) -> Iterator[Step]:
         for number, step in self._stages[stage]:

@@ -148,18 +148,19 @@ class _Scribe:
         self._held: defaultdict[str, Holdings] = defaultdict(self._holdings)
 
     def records_of(self, entry: recording.Tick | recording.Arrival | recording.Incident) -> Iterator[Record]:
+        if isinstance(entry, recording.Incident):
+            yield self._incident(entry)
+            return
         if isinstance(entry, recording.Tick):
             yield from self._sent(entry)
-        elif isinstance(entry, recording.Arrival):
+        if isinstance(entry, recording.Arrival) or entry.delivered:
             numbers = self._kept.graph.numbers
             for message in sorted(entry.messages, key=lambda message: numbers[message.receiver]):
                 yield from self._stored(entry.time, message)
-        else:
-            yield self._incident(entry)
 
     def _sent(self, tick: recording.Tick) -> Iterator[Record]:
         orders = self._orders
-        occasions = dict(zip(tick.senders, tick.occasions, strict=True))
+        occasions = {name: event.kind for name, event in zip(tick.senders, tick.events, strict=True)}
         for message in tick.messages:
             sender = message.sender
             if self._held[sender].note_sent(message):
