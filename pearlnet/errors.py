@@ -1,7 +1,6 @@
 """The errors a user can cause. Each is one line that names the cause."""
 
 from collections.abc import Iterable
-from itertools import islice
 
 
 class PearlnetError(Exception):
@@ -50,10 +49,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
-    """The first few names, for an error message."""
-    shown = [str(name) for name in islice(names, most + 1)]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+def listing(names: Iterable[object], most: int = 30) -> str:
+    """The names, for an error message. Of very many, the first few and a count of the rest."""
+    every = list(names)
+    shown = ", ".join(map(str, every[:most]))
+    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
 
 
 def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -66,7 +66,7 @@ def nearest(name: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def hint(name: str, choices: Iterable[str]) -> str:
-    """The end of an error about an unknown name: the nearest choice, or else the first few."""
+    """The end of an error about an unknown name: the nearest choice, or else a list of them."""
     choices = list(choices)
     if (close := nearest(name, choices)) is not None:
         return f"did you mean {close!r}?"

@@ -3,14 +3,16 @@
 A table given by labels names its own states. Given as an array, its states are 0, 1, 2 and so on.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 from ..api.network import Network
 from ..errors import ModelError
+from ..model.labelled import Axis, Labelled, labels_of
 from ..model.labels import Label, spell
-from ..model.tables import Table
+from ..model.network import check_size
+from ..model.tables import Checked, Table
 
 
 def naive_bayes(name: Label, prior: Table, features: Mapping[Any, Table]) -> Network:
@@ -23,9 +25,11 @@ def naive_bayes(name: Label, prior: Table, features: Mapping[Any, Table]) -> Net
     if not isinstance(features, Mapping):
         raise ModelError(f"features must map each feature's name to its table, not be {features!r:.60}")
     net = Network("naive Bayes")
-    net.add(name, _states(name, [prior]), cpt=prior)
+    classes = _states(name, [prior])
+    net.add(name, classes, cpt=prior)
     for feature, table in features.items():
-        net.add(feature, _states(feature, table), [name], table)
+        rows = _oriented(table, spell(name), spell(feature), classes)
+        net.add(feature, _states(feature, rows), [name], rows)
     return net
 
 
@@ -38,29 +42,73 @@ def hidden_markov_model(
     """
     if not isinstance(steps, Integral) or isinstance(steps, bool) or steps < 1:
         raise ModelError(f"steps must be a whole number from 1, not {steps!r}")
-    later = list(transition) if isinstance(transition, Mapping) else []  # a state may be impossible at first
-    states = list(dict.fromkeys([*_states("initial", [initial]), *map(spell, later)]))
-    symbols = _states("emission", emission)
+    first = _states("initial", [initial])
+    moves = _oriented(transition, f"{hidden}0", f"{hidden}1", first)
+    states = list(dict.fromkeys([*first, *_row_labels(moves)]))  # a state may be impossible at first
+    emits = _oriented(emission, hidden, observed, states)
+    symbols = _states("emission", emits)
+    check_size(
+        f"a model of {steps:,} steps", 2 * int(steps), int(steps) * len(states) * len(states + symbols)
+    )
 
     checked = Network()  # each table once, and under the name by which the user knows it
-    checked.add("initial", states, cpt=initial)
-    checked.add("transition", states, ["initial"], transition)
-    checked.add("emission", symbols, ["initial"], emission)
-    initial, transition, emission = (variable.table() for variable in checked.variables.values())
+    checked.add("initial", states, cpt=_unnamed(initial))
+    checked.add("transition", states, ["initial"], moves)
+    checked.add("emission", symbols, ["initial"], emits)
+    start, move, emit = (Checked(variable.table()) for variable in checked.variables.values())
 
     net = Network("hidden Markov model")
     for t in range(steps):
-        net.add(f"{hidden}{t}", states, [f"{hidden}{t - 1}"] if t else [], transition if t else initial)
-        net.add(f"{observed}{t}", symbols, [f"{hidden}{t}"], emission)
+        net.add(f"{hidden}{t}", states, [f"{hidden}{t - 1}"] if t else [], move if t else start)
+        net.add(f"{observed}{t}", symbols, [f"{hidden}{t}"], emit)
     return net
+
+
+def _unnamed(table: Any) -> Any:
+    labelled = labels_of(table)
+    return table if labelled is None else labelled.unnamed()
+
+
+def _oriented(table: Any, parent: str, child: str, parent_states: Sequence[str]) -> Any:
+    """A table with two labelled axes, turned so that the parent's is first. Any other is left as it is.
+
+    The rows are the parent's, unless the names of the axes, or else their labels, say otherwise.
+    """
+    labelled = labels_of(table)
+    if labelled is None or len(labelled.axes) != 2:
+        return table
+
+    def claim(axis: Axis) -> tuple[bool, bool, bool]:
+        name = (axis.name or "").casefold()
+        has_states = axis.is_default or {*map(spell, axis.labels)} >= {*parent_states}
+        return name == parent.casefold(), name != child.casefold(), has_states
+
+    rows, columns = labelled.axes
+    if claim(columns) > claim(rows):
+        labelled = Labelled(labelled.axes[::-1], labelled.codes[::-1], labelled.values)
+    return labelled.unnamed()
+
+
+def _row_labels(table: Any) -> list[str]:
+    if isinstance(table, Labelled):
+        return [] if table.axes[0].is_default else [*map(spell, table.axes[0].labels)]
+    return [*map(spell, table)] if isinstance(table, Mapping) else []
+
+
+def _own_labels(row: Any) -> Sequence[Any]:
+    if (labelled := labels_of(row)) is not None and labelled.axes:
+        return labelled.axes[-1].labels
+    return list(row) if isinstance(row, Mapping) else []
 
 
 def _states(name: Label, rows: Any) -> list[str]:
     """The states that the rows of a table range over."""
+    if isinstance(rows, Labelled):
+        return [*map(spell, _own_labels(rows))]
     listed = (
         list(rows.values() if isinstance(rows, Mapping) else rows) if isinstance(rows, Collection) else []
     )
     if not listed or not all(isinstance(row, Collection) and not isinstance(row, str) for row in listed):
         raise ModelError(f"{name}: expected distributions, by label or as lists, not {rows!r:.60}")
-    labelled = [spell(label) for row in listed if isinstance(row, Mapping) for label in row]
+    labelled = [spell(label) for row in listed for label in _own_labels(row)]
     return list(dict.fromkeys(labelled)) or [str(i) for i in range(len(listed[0]))]

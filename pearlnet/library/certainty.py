@@ -18,6 +18,7 @@ from typing import Any
 from ..api.network import Network
 from ..errors import EvidenceError, ModelError, UnknownName, hint, listing
 from ..model.gates import NoisyOr
+from ..model.labelled import as_mapping
 from ..model.labels import Label, spell, spell_distinct
 
 _CONNECTIVES = {"and": min, "or": max}
@@ -137,6 +138,7 @@ class RuleBase:
             rests_on[name] = behind | (0 < known[name] < 1) << position
 
     def _checked(self, facts: Mapping[Any, float]) -> dict[str, float]:
+        facts = as_mapping(facts)
         if not isinstance(facts, Mapping):
             raise EvidenceError(f"facts must map propositions to certainty factors, not be {facts!r:.60}")
         for name, cf in facts.items():

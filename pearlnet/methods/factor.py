@@ -11,13 +11,14 @@ from decimal import Context
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ..errors import EvidenceError, ModelError, TooLarge, UnknownName, hint, listing, printable
 from ..model.evidence import Evidence, Finding, check_observation
+from ..model.labelled import as_mapping
 from ..model.labels import Label, spell, spell_distinct, state_index
 from ..model.network import BaseNetwork
-from ..model.tables import potential_table
+from ..model.tables import Table, potential_table
 from ..model.variables import Variable
 from ..numerics.arrays import Floats
 from ..numerics.packing import TINY, logs_of
@@ -40,7 +41,7 @@ class Factor(Mapping[tuple[str, ...], float]):
     0.75
     """
 
-    def __init__(self, states: Mapping[Any, Iterable[Label]], table: ArrayLike, *, name: str = "") -> None:
+    def __init__(self, states: Mapping[Any, Iterable[Label]], table: Table, *, name: str = "") -> None:
         if not isinstance(states, Mapping):
             raise ModelError(f"a factor takes a mapping from each variable to its states, not {states!r:.60}")
         names = spell_distinct(states, name or "a factor", "variable")
@@ -111,6 +112,7 @@ class Factor(Mapping[tuple[str, ...], float]):
 
     def restrict(self, evidence: Evidence) -> "Factor":
         """Enter evidence. A variable seen in one state is dropped; softer evidence weighs its states."""
+        evidence = as_mapping(evidence)
         if not isinstance(evidence, Mapping):
             raise EvidenceError(f"evidence must map variables to what was observed, not be {evidence!r}")
         factor = self
@@ -118,7 +120,7 @@ class Factor(Mapping[tuple[str, ...], float]):
             finding = check_observation(Variable(name, self._axes[name], (), None), observation)
             if isinstance(finding, Finding):
                 factor *= from_finding({name: self._axes[name]}, finding)
-            else:
+            elif finding is not None:
                 at = tuple(finding if n == name else slice(None) for n in factor._axes)
                 axes = {n: states for n, states in factor._axes.items() if n != name}
                 factor = _scaled(axes, factor._mantissas[at], factor._exponents[at])

@@ -1,18 +1,20 @@
 """From columns of labels to evidence. Each distinct label in a column is checked once."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import EvidenceError, PearlnetError, UnknownName, nearest
+from ..errors import EvidenceError, PearlnetError, UnknownName, hint, listing, nearest
 from .cases import Chunk, Column, look_up
-from .evidence import Finding, Likelihood, check_observation
+from .evidence import Finding, check_observation
 from .frozen import Model
 from .labels import spell
+from .spelling import Speller
 from .variables import Variable
 
 # How alike a column's name and a variable's must be for the column to count as misspelt: on the name
@@ -37,6 +39,7 @@ class Names:
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.speller = Speller(model.numbers)
 
     def number(self, name: object) -> int | None:
         """The one variable that this names, if any."""
@@ -61,7 +64,9 @@ class Encoder:
     def __init__(self, model: Model, keep: Iterable[str]) -> None:
         self._model = model
         self._names = Names(model)
-        self._carried = set(keep)
+        self._kept = frozenset(keep)
+        self._carried = set(self._kept)
+        self._has_variables = False
 
     def split(self, chunk: Chunk) -> tuple[dict[int, Observed], list[Column]]:
         """The evidence by variable number, and the other columns."""
@@ -73,7 +78,18 @@ class Encoder:
                 continue
             found = _observe(self._model.variables[v], column, chunk)
             observed[v] = _merge(observed[v], found, self._model.names[v], chunk) if v in observed else found
+        if not self._has_variables:
+            self._check_for_variables(chunk)
         return observed, carried
+
+    def _check_for_variables(self, chunk: Chunk) -> None:
+        """Cases that were meant for another network would all be answered with the priors."""
+        names = [spell(column.name) for column in chunk.columns]
+        self._has_variables = any(self._names.number(n) is not None for n in chain(names, chunk.all_names))
+        if not self._has_variables and (strays := [name for name in names if name not in self._kept]):
+            raise EvidenceError(
+                f"no column ({listing(strays)}) is a variable; {hint(strays[0], self._model.numbers)}"
+            )
 
     def _variable(self, column: Column) -> int | None:
         name = spell(column.name)
@@ -89,7 +105,7 @@ class Encoder:
         return v
 
     def _misspelling_of(self, name: str, cells: Any) -> str | None:
-        if (close := nearest(name, self._model.numbers, _ALIKE_WITH_STATES)) is None:
+        if (close := self._names.speller.nearest(name, _ALIKE_WITH_STATES)) is None:
             return None
         if nearest(name, [close], _ALIKE):
             return close
@@ -107,11 +123,7 @@ def meaning(variable: Variable, cell: Any) -> Meaning:
             return variable.states.index(cell)
         text = cell.strip()
         return variable.index(text, any_case=True) if text else None
-    if isinstance(cell, Collection | Likelihood):
-        return check_observation(variable, cell)
-    # NaN and NaT differ from themselves; pandas' NA will not say.
-    blank = cell is None or type(cell).__name__ == "NAType" or cell != cell
-    return None if blank else variable.index(cell)
+    return check_observation(variable, cell)
 
 
 def _observe(variable: Variable, column: Column, chunk: Chunk) -> Observed:

@@ -32,6 +32,7 @@ class Chunk(NamedTuple):
     columns: list[Column]
     places: Sequence[object]  #: by case: what an error calls it
     noun: str = "case"
+    all_names: Iterable[object] = ()  #: the keys of every case, if they are dicts that can be looked ahead at
 
 
 class CaseSource(ABC):
@@ -55,8 +56,10 @@ def chunks_of(cases: Any, size: int) -> Iterator[Chunk]:
         return _frame_chunks(cases, size)
     if isinstance(cases, str | bytes | Mapping) or not isinstance(cases, Iterable):
         raise EvidenceError(f"cases must be a list of dicts or a DataFrame, not a {type(cases).__name__}")
-    # A generator may hand out one dict again and again, changing it in between.
-    return _dict_chunks(iter(cases) if isinstance(cases, Sequence) else map(_as_dict, cases), size)
+    if isinstance(cases, Sequence):
+        keys = chain.from_iterable(map(_as_dict, cases))
+        return (chunk._replace(all_names=keys) for chunk in _dict_chunks(iter(cases), size))
+    return _dict_chunks(map(_as_dict, cases), size)  # a generator may hand out one dict again, changed
 
 
 def look_up(table: Mapping[Any, int], keys: Sequence[Any]) -> NDArray[np.integer[Any]]:

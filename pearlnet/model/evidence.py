@@ -1,4 +1,4 @@
-"""Evidence: a label, a set of labels ("one of these"), or a likelihood."""
+"""Evidence: a label, a set of labels ("one of these"), or a likelihood. A blank is "not observed"."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -11,7 +11,8 @@ from ..errors import EvidenceError
 from ..numerics.arrays import Floats
 from ..numerics.packing import pack
 from .frozen import Model
-from .labels import Label, by_position
+from .labelled import as_mapping, fits, labels_of
+from .labels import Label, by_position, is_blank
 from .variables import Variable
 
 
@@ -22,7 +23,7 @@ class Likelihood:
     weights: Mapping[Any, float]
 
 
-Observation = Label | Collection[Label] | Likelihood
+Observation = Label | Collection[Label] | Likelihood | None
 Evidence = Mapping[Any, Observation]
 
 
@@ -38,7 +39,7 @@ Findings = dict[int, int | Finding]
 
 
 def check_evidence(model: Model, evidence: Evidence | None) -> Findings:
-    """Check every observation against the model."""
+    """Check every observation against the model. Blanks are left out."""
     if evidence is None:
         return {}
     if not hasattr(evidence, "items"):
@@ -46,28 +47,51 @@ def check_evidence(model: Model, evidence: Evidence | None) -> Findings:
     findings: Findings = {}
     for name, observation in evidence.items():
         v = model.number(name)
+        if (finding := check_observation(model.variables[v], observation)) is None:
+            continue
         if v in findings:
             raise EvidenceError(f"{model.names[v]} is observed twice")
-        findings[v] = check_observation(model.variables[v], observation)
+        findings[v] = finding
     return findings
 
 
-def check_observation(variable: Variable, observation: Observation) -> int | Finding:
-    """Check one observation against its variable."""
+def check_observation(variable: Variable, observation: Observation) -> int | Finding | None:
+    """Check one observation against its variable. A blank gives None."""
     if isinstance(observation, np.ndarray):
         observation = observation.tolist()  # one with no axes is a label
     if isinstance(observation, str) or not isinstance(observation, Collection | Likelihood):
-        return variable.index(observation)
+        return None if _is_unobserved(variable, observation) else variable.index(observation)
     if isinstance(observation, Likelihood):
-        return _likelihood(variable, observation.weights)
+        return _likelihood(variable, as_mapping(observation.weights))
     if isinstance(observation, Mapping):
         raise EvidenceError(f"{variable.name}: to weigh the states, write Likelihood({observation!r})")
+    if _weighs_states(variable, observation):
+        raise EvidenceError(
+            f"{variable.name}: a {type(observation).__name__} with labels is ambiguous; "
+            "give it to Likelihood to weigh the states, or give a set of the possible ones"
+        )
+    if any(_is_unobserved(variable, label) for label in observation):
+        raise EvidenceError(f"{variable.name}: the set of possible states holds a blank")
     allowed = {variable.index(label) for label in observation}
     if not allowed:
         raise EvidenceError(f"{variable.name}: the set of possible states is empty")
     if len(allowed) == 1:
         return allowed.pop()
     return Finding(np.array([float(i in allowed) for i in range(len(variable.states))]), 0.0)
+
+
+def _is_unobserved(variable: Variable, label: object) -> bool:
+    return is_blank(label) and not (isinstance(label, str) and label in variable.states)
+
+
+def _weighs_states(variable: Variable, observation: object) -> bool:
+    """Whether this has numbers under the states' labels, which would pass for a set of states."""
+    table = labels_of(observation)
+    if table is None:
+        return False
+    return len(table.axes) != 1 or (
+        table.values.dtype.kind in "biuf" and fits(variable, table.axes[0]._replace(is_default=False))
+    )
 
 
 def weights_of(finding: int | Finding | None, states: int) -> Floats:

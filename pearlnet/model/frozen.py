@@ -1,6 +1,6 @@
 """A network frozen and numbered: what every method of inference starts from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from .labels import spell
 from .variables import Gate, Potential, Variable
 
 _SMALL_GATE = 64  # entries; up to here the full table is no larger than a chain
+
+Position = tuple[float, float]  #: (x, y) in a drawing, with y growing downwards
 
 
 class Families(NamedTuple):
@@ -41,6 +43,7 @@ class Model:
 
     def __init__(self, name: str, variables: Sequence[Variable], factors: Sequence[Potential]) -> None:
         self.name = name
+        self.positions: Mapping[str, Position] = {}  #: the network's, by name; empty if it has no layout
         self.variables = variables
         self.factors = factors
         self.numbers = numbers = {variable.name: v for v, variable in enumerate(variables)}

@@ -13,9 +13,10 @@ import numpy as np
 
 from ..errors import ModelError, TooLarge, hint
 from ..numerics.arrays import Floats, Ints
+from .labelled import as_mapping
 from .labels import Label, spell, state_index
 from .tables import Table, conditional_table
-from .variables import Gate, Variable
+from .variables import MAX_EXPANDED, MAX_WORKING, Gate, Variable
 
 _ACTIVE_WORDS = {"yes", "y", "true", "t", "1", "on", "present"}
 _MAX_FUNCTION_CALLS = 2**20
@@ -46,7 +47,8 @@ class NoisyOr(GateDefinition):
         if len(states) != 2:
             raise ModelError(f"{name}: a noisy-OR has two states, not {len(states)}; use NoisyMax")
         names = [name, *(parent.name for parent in parents)]
-        active = self.active if isinstance(self.active, Mapping) else dict.fromkeys(names, self.active)
+        given = as_mapping(self.active)
+        active = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
         labels = {spell(key): label for key, label in active.items()}
         if strays := sorted(labels.keys() - names):
             raise ModelError(
@@ -86,13 +88,11 @@ class NoisyMax(GateDefinition):
         order = [state_index(name, states, label) for label in (states if self.order is None else self.order)]
         if sorted(order) != list(range(len(states))):
             raise ModelError(f"{name}: the order of a noisy-MAX must list each state once")
-        absent = np.eye(len(states))[order[0]]
-        effects = []
-        for parent, rows in zip(parents, _by_parent(name, parents, self.effects), strict=True):
-            if isinstance(rows, Mapping):
-                given = {parent.index(key[0] if isinstance(key, tuple) and key else key) for key in rows}
-                rows = {**rows, **{s: absent for i, s in enumerate(parent.states) if i not in given}}
-            effects.append(conditional_table(name, states, [parent], rows))
+        if len(states) ** 2 > MAX_EXPANDED:
+            raise TooLarge(f"{name}: a noisy-MAX may have {math.isqrt(MAX_EXPANDED):,} states at most")
+        absent = (np.arange(len(states)) == order[0]).astype(np.float64)
+        tables = zip(parents, _by_parent(name, parents, self.effects), strict=True)
+        effects = [conditional_table(name, states, [u], rows, default_row=absent) for u, rows in tables]
         leak = absent if self.leak is None else _leak(name, states, self.leak)
         return Gate(tuple(effects), _strongest(order), leak)
 
@@ -102,10 +102,10 @@ class CausalIndependence(GateDefinition):
     """Each cause has a hidden effect, in the child's states; the child is a function of them all.
 
     ``effects`` maps each parent to a table P(effect | that parent), and ``leak`` is the
-    distribution of one more effect. Give one of:
+    distribution of one more effect, which comes after those of the parents. Give one of:
 
     - ``combine(a, b)``, an associative function of two labels. Inference is linear in the causes.
-    - ``function(*labels)``, any function of all the effects (the leak's last). The table is written out.
+    - ``function(*labels)``, any function of all the effects. The table is written out.
     """
 
     effects: Mapping[Any, Table]
@@ -124,10 +124,33 @@ class CausalIndependence(GateDefinition):
             return _written_out(name, states, self.function, [*effects, *([] if leak is None else [leak])])
         if self.combine is None or self.function is not None:
             raise ModelError(f"{name}: give either combine= (of two effects) or function= (of all)")
-        combine = _outcomes(name, states, self.combine, 2)
-        if not np.array_equal(combine[combine], combine[:, combine]):
+        combine = _associative(name, states, self.combine)
+        if leak is None or not effects or np.array_equal(combine, combine.T):
+            return Gate(effects, combine, leak)
+        # A gate's fold starts from its leak. To come last, the leak joins the last cause's effect instead.
+        return Gate((*effects[:-1], _followed_by(name, effects[-1], leak, combine)), combine, None)
+
+
+def _associative(name: str, states: Sequence[str], function: Callable[[str, str], Label]) -> Ints:
+    """The outcome of each pair of effects."""
+    if len(states) ** 2 > _MAX_FUNCTION_CALLS:
+        raise TooLarge(f"{name}: combine= may have {math.isqrt(_MAX_FUNCTION_CALLS):,} states at most")
+    combine = _outcomes(name, states, function, 2)
+    small = combine.astype(np.int16)
+    for first in small:  # one first effect at a time, since all the triples would not fit in memory
+        if not np.array_equal(small[first], first.take(combine)):
             raise ModelError(f"{name}: combine is not associative; give it as function= of all the effects")
-        return Gate(effects, combine, leak)
+    return combine
+
+
+def _followed_by(name: str, effect: Floats, leak: Floats, combine: Ints) -> Floats:
+    """The distribution of an effect combined with the leak, for each state of its cause."""
+    onward = np.zeros(combine.shape)
+    np.add.at(onward, (np.arange(len(combine))[:, None], combine), leak)
+    joined: Floats = effect @ onward
+    if joined.min(where=(effect > 0) @ (onward > 0), initial=1.0) < sys.float_info.min:
+        raise ModelError(f"{name}: the last cause and the leak have an outcome too rare for a table to hold")
+    return joined
 
 
 def _on(gate: str, name: str, states: Sequence[str], label: Label | None) -> int:
@@ -140,6 +163,7 @@ def _on(gate: str, name: str, states: Sequence[str], label: Label | None) -> int
 
 
 def _by_parent(name: str, parents: Sequence[Variable], given: Mapping[Any, Any]) -> list[Any]:
+    given = as_mapping(given)
     if not isinstance(given, Mapping):
         raise ModelError(f"{name}: a gate takes a mapping from each parent's name, not {given!r}")
     by_name = {spell(key): value for key, value in given.items()}
@@ -154,7 +178,10 @@ def _by_parent(name: str, parents: Sequence[Variable], given: Mapping[Any, Any])
 
 
 def _leak(name: str, states: Sequence[str], leak: Table) -> Floats:
-    return conditional_table(f"{name}'s leak", states, [], leak)
+    try:
+        return conditional_table(name, states, [], leak)
+    except ModelError as error:
+        raise ModelError(f"{name}'s leak{str(error).removeprefix(name)}") from None
 
 
 def _strongest(order: Sequence[int]) -> Ints:
@@ -172,7 +199,8 @@ def _outcomes(name: str, states: Sequence[str], function: Callable[..., Label], 
 def _written_out(
     name: str, states: Sequence[str], function: Callable[..., Label], effects: Sequence[Floats]
 ) -> Floats:
-    if math.prod(max(effect.shape) for effect in effects) > _MAX_FUNCTION_CALLS:
+    rows = math.prod(max(effect.shape) for effect in effects)
+    if rows > _MAX_FUNCTION_CALLS or max(rows, len(states)) * len(states) > MAX_WORKING:
         raise TooLarge(
             f"{name}: a function of {len(effects)} effects is too large to write out as a table; "
             "if it is associative, give it as combine="

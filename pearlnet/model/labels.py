@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from numbers import Real
@@ -40,6 +40,18 @@ def spell(label: object) -> str:
     if isinstance(label, float | np.floating) and label.is_integer():
         return str(int(label))
     return str(label)
+
+
+def is_blank(value: Any) -> bool:
+    """Whether this is None, NaN, NaT, pandas' NA, or text with nothing but spaces."""
+    if isinstance(value, str):
+        return not value.strip()
+    # NaN and NaT differ from themselves; pandas' NA will not say.
+    return (
+        value is None
+        or type(value).__name__ == "NAType"
+        or (not isinstance(value, Collection) and bool(value != value))
+    )
 
 
 def spell_distinct(labels: Iterable[object], owner: str, what: str) -> tuple[str, ...]:

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Self
 
-from numpy.typing import ArrayLike
-
-from ..errors import ModelError, UnknownName, hint
+from ..errors import ModelError, TooLarge, UnknownName, hint
 from ..numerics.arrays import Floats
-from .frozen import Model
+from .frozen import Model, Position
 from .gates import GateDefinition
 from .labels import Label, spell, spell_distinct
 from .tables import Checked, Table, conditional_table, potential_table
 from .variables import Gate, Potential, Variable
+
+MAX_VARIABLES = 2**23  # that a builder or generator makes: about 4 GB
+MAX_ENTRIES = 2**28  # in all their tables: 2 GB
 
 
 class BaseNetwork:
@@ -23,6 +24,8 @@ class BaseNetwork:
 
     def __init__(self, name: str = "") -> None:
         self.name = name
+        #: Where to draw each variable, by name. A file that has a layout fills it.
+        self.positions: dict[str, Position] = {}
         self._variables: dict[str, Variable] = {}
         self._factors: dict[str, Potential] = {}
         self._model: Model | None = None
@@ -57,6 +60,7 @@ class BaseNetwork:
         twin = type(self)(self.name)
         twin._variables = self._variables.copy()
         twin._factors = self._factors.copy()
+        twin.positions = self.positions.copy()
         return twin
 
     def __repr__(self) -> str:
@@ -74,7 +78,8 @@ class BaseNetwork:
         """Add a variable whose parents are already there.
 
         ``cpt`` is an array shaped (*parents, child), a mapping from the parents' labels to rows,
-        or a gate such as ``NoisyOr``. A row within 0.002 of summing to 1 is rescaled.
+        a table with labels of its own such as a DataFrame, or a gate such as ``NoisyOr``.
+        A row within 0.002 of summing to 1 is rescaled.
         """
         name, labels = self._new_variable(name, states)
         parent_names = spell_distinct(parents, name, "parent")
@@ -97,7 +102,7 @@ class BaseNetwork:
         self._variables[name] = Variable(name, labels, (), None)
         self._model = None
 
-    def add_factor(self, variables: Iterable[Label], table: ArrayLike, *, name: Label | None = None) -> None:
+    def add_factor(self, variables: Iterable[Label], table: Table, *, name: Label | None = None) -> None:
         """Add a potential: non-negative weights, with one axis for each of ``variables``."""
         scope = spell_distinct(variables, "a factor" if name is None else spell(name), "variable")
         if name is None:
@@ -115,6 +120,7 @@ class BaseNetwork:
         """The network as it stands, numbered for inference. Later additions do not affect it."""
         if self._model is None:
             self._model = Model(self.name, tuple(self._variables.values()), tuple(self._factors.values()))
+        self._model.positions = self.positions
         return self._model
 
     def _new_variable(self, name: Label, states: Iterable[Label]) -> tuple[str, tuple[str, ...]]:
@@ -140,6 +146,14 @@ class BaseNetwork:
             raise ModelError(
                 f"{owner}: unknown {role} {name!r} (it must be added first); {hint(name, self._variables)}"
             ) from None
+
+
+def check_size(what: str, variables: float, entries: float) -> None:
+    """Refuse, before any of it is made, a network that a few arguments describe and no memory holds."""
+    if variables > MAX_VARIABLES:
+        raise TooLarge(f"{what} would have more than the limit of {MAX_VARIABLES:,} variables")
+    if entries > MAX_ENTRIES:
+        raise TooLarge(f"{what} would have more than the limit of {MAX_ENTRIES:,} entries in its tables")
 
 
 def frozen(net: BaseNetwork) -> Model:

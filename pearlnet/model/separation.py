@@ -2,9 +2,11 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping
+from typing import TypeGuard
 
 from .evidence import Evidence, check_evidence
 from .frozen import Model
+from .labelled import labels_of
 from .labels import Label
 from .network import BaseNetwork, frozen
 
@@ -27,7 +29,7 @@ def active_path(
 ) -> list[str] | None:
     """The names along a shortest path that ``given`` leaves open, or None if the two are d-separated."""
     model = frozen(net)
-    if isinstance(given, Mapping):  # soft evidence is an observed child: it opens paths and blocks none
+    if _is_evidence(given):  # soft evidence is an observed child: it opens paths and blocks none
         findings = check_evidence(model, given)
         touched = list(findings)
         known = {v for v, finding in findings.items() if isinstance(finding, int)}
@@ -38,6 +40,12 @@ def active_path(
     targets = set(numbers_of(model, second)) - known
     path = _roll(model, sources, targets, known, relevant(model, touched))
     return None if path is None else [model.names[v] for v in path]
+
+
+def _is_evidence(given: object) -> TypeGuard[Evidence]:
+    """A mapping, or a row of a DataFrame, rather than a list of names."""
+    row = labels_of(given)
+    return isinstance(given, Mapping) or (row is not None and not row.axes[0].is_default)
 
 
 def numbers_of(model: Model, names: Names) -> list[int]:

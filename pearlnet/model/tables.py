@@ -1,5 +1,6 @@
 """Checking the tables that users write, by labelled rows or as arrays."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import ModelError, UnknownName
 from ..numerics.arrays import Floats
+from .labelled import Labelled, arrange, assignment, in_order, labels_of
 from .labels import by_position
 from .variables import Variable
 
@@ -27,13 +29,28 @@ class Checked:
     table: Floats
 
 
-def conditional_table(name: str, states: Sequence[str], parents: Sequence[Variable], cpt: Table) -> Floats:
-    """A read-only array shaped (*parents, child) whose rows sum to 1."""
+def conditional_table(
+    name: str,
+    states: Sequence[str],
+    parents: Sequence[Variable],
+    cpt: Table | Labelled,
+    *,
+    default_row: Floats | None = None,
+) -> Floats:
+    """A read-only array shaped (*parents, child) whose rows sum to 1.
+
+    Where rows go by labels, ``default_row`` stands for those that are left out.
+    """
     shape = (*[len(parent.states) for parent in parents], len(states))
-    if not isinstance(cpt, Mapping):
+    if type(cpt) is np.ndarray:
         table = _from_array(name, states, parents, cpt, shape)
+    elif (labelled := labels_of(cpt)) is not None:
+        table = _from_labelled([*parents, _child(name, states)], labelled, default_row)
+    elif not isinstance(cpt, Mapping):
+        rows = in_order(name, [*parents, _child(name, states)], cpt, missing=0.0) if parents else cpt
+        table = _from_array(name, states, parents, rows, shape)
     elif parents:
-        table = _from_rows(name, states, parents, cpt, shape)
+        table = _from_rows(name, states, parents, cpt, default_row)
     else:
         table = _row(name, states, "the prior", cpt.get((), cpt))
     if not _settle(table):
@@ -80,17 +97,17 @@ def row_sums(table: Floats) -> tuple[Floats, float]:
     return sums, max(sums.item(sums.argmax()) - 1, 1 - sums.item(sums.argmin()))
 
 
-def potential_table(name: str, variables: Sequence[Variable], weights: ArrayLike) -> Floats:
+def potential_table(name: str, variables: Sequence[Variable], weights: Table) -> Floats:
     """A read-only array of finite, non-negative weights with one axis per variable."""
     shape = tuple(len(variable.states) for variable in variables)
-    table = _numbers(weights)
+    table = _numbers(in_order(name, variables, weights))
     if table is None or table.shape != shape:
         got = "is not an array of numbers" if table is None else f"has shape {table.shape}"
         raise ModelError(f"{name}: the table {got}, but its variables need shape {shape}")
     if not (table.min() >= 0 and table.max() < math.inf):
         at = np.argwhere(~(np.isfinite(table) & (table >= 0)))[0]
         raise ModelError(
-            f"{name}: the weight for {_assignment(variables, at)} is {table[tuple(at)]}; "
+            f"{name}: the weight for {assignment(variables, at)} is {table[tuple(at)]}; "
             "weights must be finite and not negative"
         )
     table.setflags(write=False)
@@ -102,6 +119,23 @@ def _numbers(values: object) -> Floats | None:
         table = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError):
         return None
+    table += 0.0  # turns -0.0 into 0.0
+    return table
+
+
+def _child(name: str, states: Sequence[str]) -> Variable:
+    return Variable(name, states if isinstance(states, tuple) else tuple(states), (), None)
+
+
+def _from_labelled(family: Sequence[Variable], cpt: Labelled, default_row: Floats | None) -> Floats:
+    """A state that a row leaves out has probability 0."""
+    *parents, child = family
+    table, given = arrange(child.name, family, cpt)
+    left_out = ~given.any(axis=-1)
+    if default_row is not None:
+        table[left_out] = default_row
+    elif left_out.any():
+        raise ModelError(f"{child.name}: {_row_name(parents, np.argwhere(left_out)[0])} is missing")
     table += 0.0  # turns -0.0 into 0.0
     return table
 
@@ -133,7 +167,7 @@ def _from_rows(
     states: Sequence[str],
     parents: Sequence[Variable],
     rows: Mapping[Any, Any],
-    shape: tuple[int, ...],
+    default_row: Floats | None,
 ) -> Floats:
     found: dict[tuple[int, ...], Floats] = {}
     for key, row in rows.items():
@@ -148,15 +182,20 @@ def _from_rows(
         if at in found:
             raise ModelError(f"{name}: {_row_name(parents, at)} is given twice")
         found[at] = _row(name, states, _row_name(parents, at), row)
-    try:
-        return np.array([found[at] for at in np.ndindex(shape[:-1])]).reshape(shape)
-    except KeyError as missing:
-        raise ModelError(f"{name}: {_row_name(parents, missing.args[0])} is missing") from None
+    shape = [len(parent.states) for parent in parents]
+    ordered = []
+    for at in itertools.product(*map(range, shape)):
+        if at not in found and default_row is None:
+            raise ModelError(f"{name}: {_row_name(parents, at)} is missing")
+        ordered.append(found.get(at, default_row))
+    return np.array(ordered).reshape(*shape, len(states))
 
 
 def _row(name: str, states: Sequence[str], row_name: str, row: object) -> Floats:
     """One distribution, given in the order of the states or by their labels."""
-    if isinstance(row, Mapping):
+    if labels_of(row) is not None:
+        row = in_order(name, [_child(name, states)], row, missing=0.0)
+    elif isinstance(row, Mapping):
         given = by_position(name, states, row, ModelError)
         row = [given.get(i, 0.0) for i in range(len(states))]
     values = _numbers(row)
@@ -179,8 +218,4 @@ def _bad_row(name: str, parents: Sequence[Variable], table: Floats) -> ModelErro
 
 
 def _row_name(parents: Sequence[Variable], at: Iterable[int]) -> str:
-    return f"the row for {_assignment(parents, at)}" if parents else "the prior row"
-
-
-def _assignment(variables: Sequence[Variable], at: Iterable[int]) -> str:
-    return ", ".join(f"{v.name}={v.states[i]}" for v, i in zip(variables, at, strict=True))
+    return f"the row for {assignment(parents, at)}" if parents else "the prior row"

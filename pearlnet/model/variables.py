@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from ..numerics.packing import TINY, pack, pack_logs, unpack
 from .labels import state_index
 
 MAX_EXPANDED = 2**24  # entries in a gate written out as a table: 128 MB
+MAX_WORKING = 2**26  # entries in a table that is made on the way to a gate's own: 512 MB
+
+
+def read_only(*tables: object) -> None:
+    """Lock the arrays among these. An edit would be unchecked, and unseen by whatever was built on them."""
+    for table in tables:
+        if isinstance(table, np.ndarray) and table.flags.writeable:
+            table.setflags(write=False)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -27,6 +36,12 @@ class Gate:
     combine: Ints
     leak: Floats | None
 
+    def __post_init__(self) -> None:
+        read_only(*self.effects, self.combine, self.leak)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Gate, (self.effects, self.combine, self.leak)  # numpy unlocks a copy, and this locks it again
+
     def start(self) -> Floats:
         """The distribution that the fold starts from. With no leak, ``joining(0)`` ignores it."""
         return np.eye(len(self.combine))[0] if self.leak is None else self.leak
@@ -41,6 +56,11 @@ class Gate:
         """P(the fold after this cause | the fold before it, the cause), shaped (before, cause, after)."""
         states = len(self.combine)
         effect = self.effects[cause]
+        if states * effect.size > MAX_WORKING:
+            raise TooLarge(
+                f"a gate with {states:,} states and a cause with {len(effect):,} is too large for this; "
+                "only Pearl's method and loopy propagation take it as it is"
+            )
         step = np.zeros((states, len(effect), states))
         np.add.at(step.swapaxes(1, 2), (np.arange(states)[:, None], self.joining(cause)), effect.T)
         return step
@@ -78,15 +98,23 @@ class Variable:
     parents: tuple[str, ...]
     cpt: Floats | Gate | None
 
+    def __post_init__(self) -> None:
+        read_only(self.cpt)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variable, (self.name, self.states, self.parents, self.cpt)
+
     def index(self, label: object, *, any_case: bool = False) -> int:
         """The position of a state."""
         return state_index(self.name, self.states, label, any_case=any_case)
 
     def table(self) -> Floats:
         """The full table, shaped (*parents, child). A gate is written out, unless that is too large."""
-        if self.cpt is None:
-            return np.ones(len(self.states))
-        return unpack(self.packed_table()) if isinstance(self.cpt, Gate) else self.cpt
+        if isinstance(self.cpt, np.ndarray):
+            return self.cpt
+        table = np.ones(len(self.states)) if self.cpt is None else unpack(self.packed_table())
+        read_only(table)
+        return table
 
     def packed_table(self) -> Floats:
         """``table``, packed. Only this holds a gate's outcomes that are too rare for a double."""
@@ -107,3 +135,9 @@ class Potential:
     name: str
     variables: tuple[str, ...]
     table: Floats
+
+    def __post_init__(self) -> None:
+        read_only(self.table)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Potential, (self.name, self.variables, self.table)

@@ -27,7 +27,7 @@ def by_definition(effects, leak, function):
     """The table, by summing over every joint state of the hidden effects."""
     table = np.zeros([2] * len(effects) + [3])
     for row in np.ndindex(table.shape[:-1]):
-        hidden = ([] if leak is None else [leak]) + [e[u] for e, u in zip(effects.values(), row, strict=True)]
+        hidden = [e[u] for e, u in zip(effects.values(), row, strict=True)] + ([] if leak is None else [leak])
         for states in itertools.product(range(3), repeat=len(hidden)):
             outcome = int(reduce(function, map(str, states)))
             table[row][outcome] += math.prod(p[x] for p, x in zip(hidden, states, strict=True))
