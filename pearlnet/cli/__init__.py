@@ -3,13 +3,16 @@
 import io
 import os
 import sys
+import warnings
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
 import click
 
 from .. import __version__
-from ..errors import PearlnetError, hint, printable
+from ..errors import PearlnetError, hint
+from .streams import note, replace_closed_streams
 
 #: Each is the click command called ``command`` in the module of its name, imported only when asked for.
 COMMANDS = (
@@ -35,6 +38,22 @@ _BROKEN_PIPE = 141  # and SIGPIPE
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        replace_closed_streams()
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UnicodeWarning)
+            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            try:
+                return super().main(*args, **options)
+            except OSError as error:  # in printing --help or --version
+                _fail_to_print(error)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each command's whole summary, which click would cut short."""
+        summaries = [(name, (self.get_command(ctx, name).help or "").partition("\n")[0]) for name in COMMANDS]
+        with formatter.section("Commands"):
+            formatter.write_dl(summaries)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -65,14 +84,19 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             _fail("interrupted", _INTERRUPTED)
         except OSError as error:  # files have errors of their own, so this is most likely standard output
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
-            if isinstance(error, BrokenPipeError):
-                sys.exit(_BROKEN_PIPE)
-            _fail(str(error))
+            _fail_to_print(error)
+
+
+def _fail_to_print(error: OSError) -> NoReturn:
+    with suppress(io.UnsupportedOperation):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
+    if isinstance(error, BrokenPipeError):
+        sys.exit(_BROKEN_PIPE)
+    _fail(str(error))
 
 
 def _fail(problem: str, status: int = BAD_INPUT) -> NoReturn:
-    click.echo(f"pearlnet: {printable(problem)}", err=True)
+    note(problem)
     sys.exit(status)
 
 

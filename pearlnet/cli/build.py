@@ -7,7 +7,7 @@ import msgspec
 
 from ..formats import save
 from ..library.builders import hidden_markov_model, naive_bayes
-from .common import check_outputs
+from .common import check_outputs, encoding_option
 from .descriptions import read_description
 
 
@@ -29,6 +29,7 @@ class _HiddenMarkov(msgspec.Struct, tag_field="model", tag="hmm", forbid_unknown
 @click.command()
 @click.argument("description")
 @click.argument("output")
+@encoding_option
 def command(description: str, output: str) -> None:
     """Make a naive Bayes or hidden Markov network.
 

@@ -7,7 +7,7 @@ from ..errors import EvidenceError, ModelError
 from ..formats import save
 from ..library.certainty import Rule, RuleBase
 from ..views.text import columns
-from .common import check_outputs, echo, echo_json, json_option
+from .common import check_outputs, echo, echo_json, encoding_option, json_option
 from .descriptions import read_description
 
 
@@ -30,6 +30,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 )
 @click.option("-o", "--output", metavar="FILE", help="Also save the equivalent network, if there is one.")
 @json_option
+@encoding_option
 def command(file: str, fact: tuple[str, ...], output: str | None, as_json: bool) -> None:
     """Evaluate rules with certainty factors.
 

@@ -15,7 +15,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,19 +26,51 @@ from ..api.network import Network
 from ..errors import FormatError, hint, printable
 from ..library import examples
 from .observations import read_evidence as read_evidence
+from .streams import note as note
 
 NOT_SETTLED = 3
 _QUIET_SECONDS = 0.5  # a job shorter than this shows no progress
 _REDRAW_SECONDS = 0.1
 
-network_argument = click.argument("network")
+
+def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    ctx.meta[f"pearlnet.{option.name}"] = value
+
+
+def file_option(name: str) -> str | None:
+    """What was given for ``--encoding`` or ``--dialect``, which no command needs to pass on."""
+    value: str | None = click.get_current_context().meta.get(f"pearlnet.{name}")
+    return value
+
+
+encoding_option = click.option(
+    "--encoding",
+    metavar="NAME",
+    expose_value=False,
+    callback=_remember,
+    help="Of files that are not Unicode: cp1250, gbk, shift_jis and so on.",
+)
+_dialect_option = click.option(
+    "--dialect",
+    metavar="NAME",
+    expose_value=False,
+    callback=_remember,
+    help="Who ordered a UAI file's tables: standard, agrum, bn-pp or pgmpy.",
+)
+
+
+def network_argument(command: Any) -> Any:
+    """NETWORK, and the options that say how to read it."""
+    return click.argument("network")(encoding_option(_dialect_option(command)))
+
+
 evidence_option = click.option(
     "-e",
     "--evidence",
     multiple=True,
     metavar="NAME=STATE",
     help="An observation; repeat for more. NAME=a,b is one of these, NAME=a:4,b:1 a likelihood, "
-    "and FILE.evid a UAI evidence file.",
+    "NAME= not observed, and FILE.evid a UAI evidence file.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 
@@ -63,7 +95,12 @@ def open_network(network: str) -> Network:
         raise FormatError(f"there is no file or example {network!r}; {hint(network, examples.ALL)}")
     from ..formats import load
 
-    return load(network)
+    encoding = file_option("encoding")
+    dialect = file_option("dialect")
+    if encoding is not None and click.get_current_context().params.get("cases"):
+        with suppress(FormatError):  # the encoding may be for the cases alone
+            return load(network, encoding="utf-8", dialect=dialect)
+    return load(network, encoding=encoding, dialect=dialect)
 
 
 def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
@@ -83,11 +120,6 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
 def echo(*lines: str) -> None:
     """Print lines, in which no name can hide an escape sequence."""
     click.echo("\n".join(map(printable, lines)))
-
-
-def note(line: str) -> None:
-    """Say something beside the output, on standard error."""
-    click.echo(f"pearlnet: {printable(line)}", err=True)
 
 
 def echo_json(document: object) -> None:

@@ -16,7 +16,7 @@ from ..model.variables import Variable
 
 
 def read_evidence(net: BaseNetwork, texts: Iterable[str]) -> dict[str, Observation]:
-    """Evidence from ``NAME=STATE``, ``NAME=a,b``, ``NAME=a:4,b:1`` and the paths of .evid files."""
+    """Evidence from ``NAME=STATE``, ``NAME=a,b``, ``NAME=a:4,b:1``, a blank ``NAME=`` and .evid files."""
     evidence: dict[str, Observation] = {}
     for text in texts:
         for name, observation in _observations(frozen(net), text).items():
@@ -61,6 +61,8 @@ def _observations(model: Model, text: str) -> dict[str, Observation]:
 def _observation(variable: Variable, text: str) -> Observation:
     with suppress(UnknownName):
         return _state(variable, text)
+    if not text.strip():
+        return None
     parts = split_list(text)
     if any(":" in part and part.strip() not in variable.states for part in parts):
         return _likelihood(variable, parts)

@@ -12,7 +12,7 @@ from ..errors import FormatError, UnknownName, listing
 from ..formats import answers_csv
 from ..formats.cases_csv import open_cases
 from ..model.network import frozen
-from .common import exit_for, note
+from .common import exit_for, file_option, note
 from .csv_output import csv_output
 
 _MISSING = re.compile(r"has no state '(n/?a|#n/a|nan|null|none|missing|unknown|[-?.*])'", re.IGNORECASE)
@@ -31,7 +31,12 @@ def run_cases(
     shown = [frozen(net).number(name) for name in names]
     engine = Engine(net, **options)
     counts = Counter[str]()
-    with open_cases(frozen(net), path, blanks=blanks) as cases, csv_output(output) as write, _advising():
+    encoding = file_option("encoding")
+    with (
+        open_cases(frozen(net), path, blanks=blanks, encoding=encoding) as cases,
+        csv_output(output) as write,
+        _advising(),
+    ):
         for batch in engine.infer_stream(cases, keep=keep):
             text = ("" if counts else answers_csv.heading(batch, shown)) + answers_csv.rows(batch, shown)
             counts.update(batch.status.tolist())

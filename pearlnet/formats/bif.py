@@ -19,7 +19,7 @@ _BLOCK = re.compile(
 # A property is free text. Where its semicolon is left out, it ends before the next statement.
 _PROPERTY = (
     rf'property\b(?P<property>(?:[^;{{}}"\n]++|{QUOTED}|\{{[^{{}}\n]*+\}}'
-    r"|\n\s*+(?!(?:property|type|table|default)\b|\())*+)"
+    r"|\n\s*+(?!(?:property|type|table|default)\b|\(|(?:variable|probability)\b[^;{}]*+\{))*+)"
 )
 _END = r"(?:;|(?=\}))"
 _STATEMENT = re.compile(
@@ -39,17 +39,33 @@ def read(text: str) -> Network:
     scanner = Scanner(text)
     draft = Draft()
     while (block := scanner.take(_BLOCK, "a network, variable or probability block"))[1]:
-        keyword = block[1].lower()
-        header = block[2]
-        if keyword == "probability":
-            _probability(scanner, draft, header)
-        elif keyword == "variable":
-            _variable(scanner, draft, " ".join(words(header)))
+        if block[1].lower() == "network":
+            _network(scanner, draft, block[2])
         else:
-            draft.name = "" if header.strip() == _NAMELESS else " ".join(words(header))
-            for _ in _statements(scanner, "a property", "property"):
-                pass
+            _part(scanner, draft, block)
     return draft.build()
+
+
+def _network(scanner: Scanner, draft: Draft, header: str) -> None:
+    """Most files close this block at once, but some hold all the others inside it."""
+    draft.name = "" if header.strip() == _NAMELESS else " ".join(words(header))
+    expected = "a property, a variable, a probability or }"
+    while True:
+        block = _BLOCK.match(scanner.text, scanner.at)
+        if block and block[1] and block[1].lower() != "network":
+            scanner.at = block.end()
+            _part(scanner, draft, block)
+        elif (kind := scanner.take(_STATEMENT, expected).lastgroup) == "close":
+            return
+        elif kind != "property":
+            raise scanner.error(f"expected {expected}")
+
+
+def _part(scanner: Scanner, draft: Draft, block: re.Match[str]) -> None:
+    if block[1].lower() == "probability":
+        _probability(scanner, draft, block[2])
+    else:
+        _variable(scanner, draft, " ".join(words(block[2])))
 
 
 def _statements(scanner: Scanner, expected: str, *kinds: str) -> Iterator[re.Match[str]]:
@@ -66,6 +82,8 @@ def _variable(scanner: Scanner, draft: Draft, name: str) -> None:
     for found in _statements(scanner, "a type, a property", "property", "states", "kind"):
         if found["kind"]:
             raise scanner.error(unsupported(name, found["kind"].lower()))
+        if found["property"]:
+            draft.note_property(name, found["property"])
         if found["size"]:
             size = int(found["size"])
             states = listed(found["states"], size)

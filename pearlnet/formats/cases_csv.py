@@ -11,13 +11,15 @@ from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from ..errors import FormatError, PearlnetError, hint, nearest
+from ..errors import FormatError, PearlnetError, hint
 from ..model.case_columns import Names, meaning
 from ..model.cases import CaseSource, Chunk, Column
 from ..model.frozen import Model
 from ..system.files import FilePath, naming
+from .decoding import decoded
+from .limits import MAX_BYTES
 from .spreadsheet import SEPARATORS, restore
-from .tokens import decode, excerpt
+from .tokens import excerpt
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -39,25 +41,30 @@ class _Header(NamedTuple):
 
 
 @contextmanager
-def open_cases(model: Model, path: FilePath, *, blanks: Iterable[str] = ()) -> Iterator["CaseFile"]:
+def open_cases(
+    model: Model, path: FilePath, *, blanks: Iterable[str] = (), encoding: str | None = None
+) -> Iterator["CaseFile"]:
     """The cases in a file, or on standard input for "-". Cells in ``blanks`` count as empty."""
     with ExitStack() as stack:
+        stack.callback(csv.field_size_limit, csv.field_size_limit(MAX_BYTES))  # the limit is the process's
         with naming(path, "cannot read"):
             file = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb"))
-            cases = CaseFile(model, path, file, blanks)
+            cases = CaseFile(model, path, file, blanks, encoding)
         yield cases
 
 
 class CaseFile(CaseSource):
     """The rows under a file's header."""
 
-    def __init__(self, model: Model, path: FilePath, file: BinaryIO, blanks: Iterable[str]) -> None:
+    def __init__(
+        self, model: Model, path: FilePath, file: BinaryIO, blanks: Iterable[str], encoding: str | None
+    ) -> None:
         self._model = model
         self._path = path
         self._names = Names(model)
         self._blanks = set(blanks)
         self.expected_rows = _count_lines(file)  #: at most; None for a pipe
-        lines = _lines(file)
+        lines = _lines(file, path, encoding)
         head = list(islice(lines, _HEAD_LINES))
         self._header = header = self._find_header(head)
         self.header_line = header.line
@@ -165,7 +172,7 @@ class CaseFile(CaseSource):
         cells = [c.strip() for s in SEPARATORS for row in _rows(head[:10], s) for c in row[:100] if c.strip()]
         if not cells:
             return FormatError("the file is empty")
-        near = next((cell for cell in cells if nearest(cell, self._model.numbers)), cells[0])
+        near = next((cell for cell in cells if self._names.speller.nearest(cell)), cells[0])
         return FormatError(
             f"no header names a variable; for {excerpt(near)}, {hint(near, self._model.numbers)}"
         )
@@ -180,14 +187,19 @@ def _count_lines(file: BinaryIO) -> int | None:
     return count
 
 
-def _lines(file: BinaryIO) -> Iterator[str]:
+def _lines(file: BinaryIO, path: FilePath, encoding: str | None) -> Iterator[str]:
     start = file.read(4)
     for magic, what in _OTHER_FILES.items():
         if start.startswith(magic):
             raise FormatError(f"it is {what}; save it as plain CSV")
-    wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # cannot be cut at a line feed's byte
+    # UTF-16 cannot be cut at a line feed's byte.
+    wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start
+    has_warned = False
     while block := start + (file.read() if wide else file.read(_BLOCK) + file.readline()):
-        yield from io.StringIO(decode(block))
+        contents = decoded(block, encoding)
+        if contents.is_assumed and not has_warned:
+            has_warned = contents.warn_of(path, re.split(f"[\n{SEPARATORS}]", contents.text))
+        yield from io.StringIO(contents.text)
         start = b""
 
 
@@ -209,7 +221,9 @@ def _closed_rows(lines: Iterable[str], header: _Header) -> Iterator[tuple[int, l
                 next(_rows(islice(again, span), header.separator, strict=True))
             yield line, row
             line += span
-    except csv.Error:
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise FormatError(f"line {line}: a cell is longer than {MAX_BYTES:,} characters") from None
         raise FormatError(f"line {line}: a quote is never closed at the end of its cell") from None
 
 

@@ -6,12 +6,13 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from ..api.network import Network
-from ..errors import FormatError, TooLarge
+from ..errors import FormatError, OptionError, TooLarge, hint
 from ..system.collector import collecting_rarely
 from ..system.files import FilePath, naming, replacing
 from . import bif, recognise, uai, uai_writing, xdsl
+from .decoding import Decoded, decoded
 from .limits import MAX_BYTES
-from .tokens import decode
+from .uai_tables import DIALECTS
 
 _WRITERS = {".bif": bif.write, ".xdsl": xdsl.write, ".uai": uai_writing.write}
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -19,19 +20,27 @@ _USUAL_BYTES = 2**24
 
 
 @collecting_rarely
-def load(path: FilePath) -> Network:
-    """Read a network from a BIF, XMLBIF, Hugin .net, GeNIe .xdsl or UAI file, gzipped or not."""
+def load(path: FilePath, *, encoding: str | None = None, dialect: str | None = None) -> Network:
+    """Read a network from a BIF, XMLBIF, Hugin, GeNIe, Netica, UAI or libDAI file, gzipped or not.
+
+    ``encoding`` is for a file that is not Unicode. ``dialect`` says who ordered the tables of a UAI file:
+    "standard", "agrum", "bn-pp" or "pgmpy".
+    """
+    if dialect not in (None, *DIALECTS):
+        raise OptionError(f"there is no dialect {dialect!r}; {hint(str(dialect), DIALECTS)}")
     with naming(path, "cannot read"):
-        net = recognise.read(_read_text(path), _suffix(path))
+        contents = _read_text(path, encoding)
+        net = recognise.read(contents.text, _suffix(path), dialect)
         if not len(net):
             raise FormatError("it holds no variables")
-        return net
+    contents.warn_of(path, (label for name in net for label in (name, *net[name].states)))
+    return net
 
 
 def load_evidence(path: FilePath) -> dict[str, str]:
     """Read a UAI .evid file as evidence for the network that ``load`` makes of its .uai file."""
     with naming(path, "cannot read"):
-        return uai.read_evidence(_read_text(path))
+        return uai.read_evidence(_read_text(path).text)
 
 
 def save(net: Network, path: FilePath) -> None:
@@ -62,12 +71,12 @@ def _suffix(path: FilePath) -> str:
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
 
 
-def _read_text(path: FilePath) -> str:
+def _read_text(path: FilePath, encoding: str | None = None) -> Decoded:
     with Path(path).open("rb") as file:
         if file.peek(2).startswith(_GZIP_MAGIC):
             with gzip.open(file) as unpacked:
-                return decode(_read_within_limit(unpacked, can_seek=file.seekable()))
-        return decode(_read_within_limit(file, can_seek=file.seekable()))
+                return decoded(_read_within_limit(unpacked, can_seek=file.seekable()), encoding)
+        return decoded(_read_within_limit(file, can_seek=file.seekable()), encoding)
 
 
 def _read_within_limit(file: BufferedIOBase, *, can_seek: bool) -> bytes:

@@ -1,13 +1,17 @@
 """A network as files give it: in any order, and not yet checked."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from ..api.network import Network
 from ..errors import FormatError, PearlnetError, TooLarge, hint
+from ..model.frozen import Position
 from ..model.gates import GateDefinition
 from ..model.tables import SMALL_TABLE, Checked, checked_together
 from ..numerics.arrays import Floats
@@ -15,6 +19,9 @@ from .limits import Allowance
 from .tokens import numbers
 
 Shape = tuple[int, ...]
+
+_COORDINATE = re.compile(r"-?\d{1,12}(?:\.\d*+)?(?:[eE][-+]?\d{1,2})?", re.ASCII)
+_POSITION = re.compile(r'[\s"]*+position\b', re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -43,6 +50,7 @@ class Draft:
 
     def __init__(self, name: str = "") -> None:
         self.name = name
+        self.positions: dict[str, Position] = {}
         self._states: dict[str, Sequence[str]] = {}
         self._definitions: dict[str, _Definition] = {}
 
@@ -73,6 +81,19 @@ class Draft:
             raise FormatError(f"{_at(line)}{name} has two tables")
         self._definitions[name] = _Definition(parents, make, line, is_gate)
 
+    def place(self, name: str, text: str) -> None:
+        """Note where a variable is drawn: a point, or two corners of a box. Anything else is passed over."""
+        found = [*map(float, _COORDINATE.findall(text))]
+        if len(found) == 2:
+            self.positions[name] = found[0], found[1]
+        elif len(found) == 4:
+            self.positions[name] = (found[0] + found[2]) / 2, (found[1] + found[3]) / 2
+
+    def note_property(self, name: str, text: str) -> None:
+        """Take a variable's free-text property, of which only ``position = (x, y)`` means anything here."""
+        if _POSITION.match(text):
+            self.place(name, text)
+
     def build(self) -> Network:
         """Check everything, and make the network."""
         for name in self._states:
@@ -80,6 +101,8 @@ class Draft:
                 self.define(name, (), _no_table)
         families = self._families()
         net = Network(self.name)
+        if len(set(self.positions.values())) > 1 or len(self._states) == 1:  # some tools put all at (0, 0)
+            net.positions = self.positions
         ready = self._small_tables(families)
         for name in parents_first({name: families[name].parents for name in self._states}):
             parents, make, line, _ = self._definitions[name]
@@ -174,6 +197,13 @@ def first_parent_fastest(values: Floats, shape: Shape) -> Floats:
     if len(shape) < 3:
         return shaped(values, shape)
     return shaped(values, (*shape[-2::-1], shape[-1])).transpose(*range(len(shape) - 2, -1, -1), -1)
+
+
+def deterministic(results: Sequence[int], shape: Shape) -> Floats:
+    """The table of a function, from the position of its result for each joint state of the parents."""
+    if len(results) != (needed := math.prod(shape[:-1])):
+        raise FormatError(f"it needs {needed} resulting states, but has {len(results)}")
+    return np.where(np.reshape(results, (*shape[:-1], 1)) == np.arange(shape[-1]), 1.0, 0.0)
 
 
 def unsupported(name: str, kind: str) -> str:

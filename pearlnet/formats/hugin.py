@@ -7,9 +7,11 @@ from itertools import pairwise
 from ..api.network import Network
 from ..errors import FormatError
 from .draft import Draft, child_fastest, unsupported
-from .tokens import Scanner, excerpt, without_comments, words
+from .tokens import Scanner, excerpt, without_brackets, without_comments, words
 
 _COMMENT = r"%[^\n]*+"
+_UNBBAYES = re.compile(r"\b(?:tree|UnBBayes\w*+)\s*+=")  # attributes that only it gives a net
+_HEAD = 1000  # characters
 _GAP = rf"(?:\s++|{_COMMENT})*+"
 # The semicolon before a digit is inside one of aGrUM's unquoted intervals, such as [0;1.5[.
 _VALUE = rf'(?:[^;"%{{}}]++|"(?:[^"\\]++|\\.)*+"|{_COMMENT}|;(?=[-\d]))*+'
@@ -38,6 +40,9 @@ def read(text: str) -> Network:
             raise scanner.error("expected a net, node or potential block")
         elif (item["key"] or "").startswith("temporal"):
             raise scanner.error(unsupported("the class", "dynamic"))
+    if draft.positions and not _UNBBAYES.search(text, 0, _HEAD):  # y grows upwards, except in UnBBayes
+        top = max(y for _, y in draft.positions.values())
+        draft.positions = {name: (x, top - y) for name, (x, y) in draft.positions.items()}
     return draft.build()
 
 
@@ -46,14 +51,14 @@ def _block(scanner: Scanner, draft: Draft, kind: str, header: str) -> None:
     if kind == "net":
         draft.name = " ".join(words(_plain(_attributes(scanner).get("name", ""))))
     elif kind == "potential":
-        children, _, parents = _without_brackets(header).partition("|")
+        children, _, parents = without_brackets(header).partition("|")
         if len(names := words(children)) != 1:
             raise scanner.error(f"a potential must be for one node, not {len(names)}")
         attributes = _attributes(scanner)
         if "data" not in attributes:
             why = "; expressions (model_data) are not evaluated" if "model_data" in attributes else ""
             raise FormatError(f"line {line}: {names[0]}: the potential has no data{why}")
-        data = _without_brackets(re.sub(_COMMENT, "", attributes["data"]))
+        data = without_brackets(re.sub(_COMMENT, "", attributes["data"]))
         draft.define(names[0], words(parents), partial(child_fastest, data), line)
     else:
         *kinds, name = kind, *header.split()
@@ -62,7 +67,9 @@ def _block(scanner: Scanner, draft: Draft, kind: str, header: str) -> None:
         other = [word for word in kinds if word not in ("discrete", "node")]
         if other or not kinds:
             raise scanner.error(unsupported(*((name, other[0]) if other else ("this block", kind))))
-        draft.declare(name, _states(_attributes(scanner)), line)
+        attributes = _attributes(scanner)
+        draft.declare(name, _states(attributes), line)
+        draft.place(name, _plain(attributes.get("position", "")))
 
 
 def _attributes(scanner: Scanner) -> dict[str, str]:
@@ -92,10 +99,6 @@ def _states(attributes: dict[str, str]) -> list[str]:
 
 def _list(value: str) -> list[str]:
     return words(_plain(value).removeprefix("(").removesuffix(")"))
-
-
-def _without_brackets(text: str) -> str:
-    return text.replace("(", " ").replace(")", " ")
 
 
 def _plain(text: str) -> str:

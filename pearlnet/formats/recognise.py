@@ -5,30 +5,35 @@ from xml.etree.ElementTree import Element
 
 from ..api.network import Network
 from ..errors import FormatError
-from . import bif, hugin, uai, xdsl, xml_tree, xmlbif
+from . import bif, hugin, libdai, netica, uai, xdsl, xml_tree, xmlbif
 from .tokens import excerpt
 
 _FIRST_WORD = re.compile(r"(?:\s++|(?://|%|#|c\b)[^\n]*+|/\*.*?(?:\*/|\Z))*+(<|\w*)", re.DOTALL)
+_LONE_COUNT = re.compile(r"\d++[ \t]*+[#\n]")  # as a libDAI file starts
 _READERS = {
     **dict.fromkeys(["network", "variable", "probability"], bif.read),
     **dict.fromkeys(["net", "class", "node", "discrete", "continuous", "decision", "utility"], hugin.read),
-    **dict.fromkeys(["bayes", "markov"], uai.read),
+    **dict.fromkeys(["bnet", "define"], netica.read),
 }
-_OTHER_WORDS = {"belief": "Microsoft's .dsc", "bnet": "Netica's .dne"}
+_OTHER_WORDS = {"belief": "Microsoft's .dsc"}
 _OTHER_SUFFIXES = {
     ".dsl": "GeNIe's old .dsl",
     ".erg": "Ergo's .erg",
-    ".neta": "Netica's .neta",
+    ".neta": "Netica's binary .neta",
     ".hkb": "Hugin's binary .hkb",
 }
-_SUPPORTED = "pearlnet reads BIF, XMLBIF, Hugin .net, GeNIe .xdsl and UAI"
+_SUPPORTED = "pearlnet reads BIF, XMLBIF, Hugin .net, GeNIe .xdsl, Netica .dne, UAI and libDAI .fg"
 
 
-def read(text: str, suffix: str) -> Network:
+def read(text: str, suffix: str, dialect: str | None = None) -> Network:
     """The network in a text of any supported format."""
     first = _FIRST_WORD.match(text)
     assert first  # every part of the pattern is optional
     word = first[1].lower()
+    if word in ("bayes", "markov"):
+        return uai.read(text, dialect)
+    if dialect is not None:
+        raise FormatError("it is no UAI file, and only those take a dialect")
     if word == "<":
         return xml_tree.read(text, _read_xml)
     if text.startswith('{"format":"pearlnet-log"'):
@@ -37,6 +42,8 @@ def read(text: str, suffix: str) -> Network:
         return _READERS[word](text)
     if other := _OTHER_WORDS.get(word) or _OTHER_SUFFIXES.get(suffix):
         raise FormatError(f"{other} format is not supported; {_SUPPORTED}")
+    if word.isdigit() and (suffix == ".fg" or _LONE_COUNT.match(text, first.start(1))):
+        return libdai.read(text)
     if rest := text[first.start(1) :]:
         line = text.count("\n", 0, first.start(1)) + 1
         raise FormatError(f"line {line}: no known format starts with {excerpt(rest)}; {_SUPPORTED}")
@@ -46,6 +53,6 @@ def read(text: str, suffix: str) -> Network:
 def _read_xml(root: Element) -> Network:
     if root.tag == "smile":
         return xdsl.read(root)
-    if root.tag in ("bif", "xmlbif"):
+    if root.tag in ("bif", "xmlbif", "network"):
         return xmlbif.read(root)
     raise xml_tree.error_at(root, f"the XML format <{root.tag}> is not supported; {_SUPPORTED}")

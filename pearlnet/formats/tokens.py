@@ -1,4 +1,4 @@
-"""What the text formats share: decoding, comments, quoted names, numbers and line numbers."""
+"""What the text formats share: comments, quoted names, numbers and line numbers."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import FormatError
 from ..numerics.arrays import Floats
+from .decoding import decoded
 
 #: A quoted name. It stops at the end of its line at the latest, so a stray quote does little harm.
 QUOTED = r'"(?:[^"\\\n]++|\\.)*+"?'
@@ -19,21 +20,18 @@ _ESCAPED = {escape: character for character, escape in _ESCAPES.items()}
 
 
 def decode(data: bytes) -> str:
-    """The text of a file, with every line ending in a line feed."""
-    text = data.decode() if data.isascii() else _unicode(data)  # the import costs more than most files
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def _unicode(data: bytes) -> str:
-    from bs4.dammit import EncodingDetector, UnicodeDammit
-
-    declared = EncodingDetector.find_declared_encoding(data) or "utf-8"
-    return UnicodeDammit(data, user_encodings=["utf-8", declared, "cp1252", "latin-1"]).unicode_markup or ""
+    """The text of a file in whatever encoding it shows."""
+    return decoded(data).text
 
 
 def without_comments(text: str, comment: str) -> str:
     """Blank out whatever matches ``comment`` outside quotes, and keep the line numbers."""
     return re.sub(f"({QUOTED})|{comment}", lambda found: found[1] or "\n" * found[0].count("\n") or " ", text)
+
+
+def without_brackets(text: str) -> str:
+    """A nested list as a flat one."""
+    return text.replace("(", " ").replace(")", " ")
 
 
 def words(text: str) -> list[str]:
@@ -73,6 +71,34 @@ def spell_rows(table: Floats, separator: str = " ") -> Iterator[str]:
 def excerpt(text: str) -> str:
     """The start of some text, fit for a one-line message."""
     return repr(text.strip().partition("\n")[0][:40])
+
+
+class NumberStream:
+    """The numbers of a file, taken in turn."""
+
+    def __init__(self, text: str) -> None:
+        self._values = numbers(text)
+        self._at = 0
+
+    def take(self, count: int, what: str) -> Floats:
+        if count > len(self._values) - self._at:
+            raise FormatError(f"the file ends before the end of {what}")
+        self._at += count
+        return self._values[self._at - count : self._at]
+
+    def whole(self, count: int, what: str) -> list[int]:
+        values = self.take(count, what).tolist()
+        for value in values:
+            if not (value >= 0 and value.is_integer()):
+                raise FormatError(f"expected a whole number in {what}, but found {value}")
+        return [*map(int, values)]
+
+    def counted(self, what: str) -> list[int]:
+        """A count, and then that many whole numbers."""
+        return self.whole(self.whole(1, what)[0], what)
+
+    def left(self) -> int:
+        return len(self._values) - self._at
 
 
 class Scanner:

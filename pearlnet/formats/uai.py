@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
@@ -10,10 +10,9 @@ import numpy as np
 from ..api.network import Network
 from ..errors import FormatError, TooLarge
 from ..model.tables import ROW_TOLERANCE, SMALL_TABLE, checked_together
-from ..numerics.arrays import Floats
 from .draft import parents_first
 from .limits import MAX_STATES, Allowance
-from .tokens import numbers
+from .tokens import NumberStream
 from .uai_tables import Table, is_conditional, is_one_each, standard_bayes, standard_markov
 
 _COMMENT = re.compile(r"#[^\n]*+")
@@ -21,44 +20,16 @@ _COMMENT_LINE = re.compile(r"^c\b[^\n]*+", re.MULTILINE)
 _EXACT = 1e-12  # under MARKOV nothing may be rescaled, so a conditional table must be one to rounding
 
 
-class _Stream:
-    """The numbers of a file, taken in turn."""
-
-    def __init__(self, text: str) -> None:
-        self._values = numbers(text)
-        self._at = 0
-
-    def take(self, count: int, what: str) -> Floats:
-        if count > len(self._values) - self._at:
-            raise FormatError(f"the file ends before the end of {what}")
-        self._at += count
-        return self._values[self._at - count : self._at]
-
-    def whole(self, count: int, what: str) -> list[int]:
-        values = self.take(count, what).tolist()
-        for value in values:
-            if not (value >= 0 and value.is_integer()):
-                raise FormatError(f"expected a whole number in {what}, but found {value}")
-        return [*map(int, values)]
-
-    def counted(self, what: str) -> list[int]:
-        """A count, and then that many whole numbers."""
-        return self.whole(self.whole(1, what)[0], what)
-
-    def left(self) -> int:
-        return len(self._values) - self._at
-
-
-def read(text: str) -> Network:
+def read(text: str, dialect: str | None = None) -> Network:
     """The network in a .uai file."""
     kind, *rest = _without_comments(text).split(maxsplit=1) or [""]
     if kind.upper() not in ("BAYES", "MARKOV"):
         raise FormatError(f"a UAI file starts with BAYES or MARKOV, not {kind[:40]!r}")
-    cards, tables = _parse(_Stream("".join(rest)))
+    cards, tables = _parse(NumberStream("".join(rest)))
     with np.errstate(all="ignore"):  # a factor's rows may sum past the largest double
         if kind.upper() == "BAYES":
-            return _build(cards, standard_bayes(tables, text), ROW_TOLERANCE)
-        tables = standard_markov(tables, text)
+            return _build(cards, standard_bayes(tables, text, dialect), ROW_TOLERANCE)
+        tables = standard_markov(tables, text, dialect)
         return _build(cards, tables, _EXACT if _is_bayesian(cards, tables) else None)
 
 
@@ -67,7 +38,7 @@ def _without_comments(text: str) -> str:
     return _COMMENT_LINE.sub("", text) if "c" in text else text
 
 
-def _parse(stream: _Stream) -> tuple[list[int], list[Table]]:
+def _parse(stream: NumberStream) -> tuple[list[int], list[Table]]:
     cards = stream.counted("the variables' sizes")
     allowance = Allowance()
     for v, card in enumerate(cards):
@@ -121,12 +92,18 @@ def _build(cards: list[int], tables: list[Table], tolerance: float | None) -> Ne
             net.add(name, states(cards[int(name)]), own[name].scope[:-1], ready.get(name, own[name].values))
         else:
             net.add_variable(name, states(cards[int(name)]))
-    for scope, values in factors:
+    add_factors(net, factors)
+    return net
+
+
+def add_factors(net: Network, tables: Iterable[Table]) -> None:
+    """Add each table as a factor."""
+    for scope, values in tables:
         if scope:
             net.add_factor(scope, values)
-        elif cards:  # a constant, which still counts towards the partition function
-            net.add_factor(["0"], np.full(cards[0], values))
-    return net
+        elif len(net):  # a constant, which still counts towards the partition function
+            first = net["0" if "0" in net else next(iter(net))]
+            net.add_factor([first.name], np.full(len(first.states), values))
 
 
 def positions(count: int) -> Sequence[str]:
@@ -136,7 +113,7 @@ def positions(count: int) -> Sequence[str]:
 
 def read_evidence(text: str) -> dict[str, str]:
     """The observations in an .evid file."""
-    stream = _Stream(_without_comments(text))
+    stream = NumberStream(_without_comments(text))
     values = stream.whole(stream.left(), "the evidence")
     if len(values) % 2 == 0 and values[:1] == [1]:  # before 2014 the number of samples came first
         del values[0]

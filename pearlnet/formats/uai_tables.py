@@ -4,15 +4,17 @@ The format says that the last variable of a scope changes fastest and, under BAY
 """
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
+
+import numpy as np
 
 from ..errors import FormatError
 from ..model.tables import ROW_TOLERANCE, row_sums
 from ..numerics.arrays import Floats
 from .draft import first_parent_fastest
 
-_GAP_BEFORE_COMMENT = re.compile(r"^[\d \t]*\d([ \t]*+)#", re.MULTILINE)
-_AGRUM_GAP = "   "
+_COMMENTED_NUMBERS = re.compile(r"^([\d \t]++)#", re.MULTILINE)
 _AGRUM_AXES = re.compile(r"^\d++ # \{([\d, ]*+)\}", re.MULTILINE)
 
 
@@ -21,6 +23,27 @@ class Table(NamedTuple):
 
     scope: list[str]
     values: Floats
+
+
+def _as_agrum(table: Table) -> Table:
+    return Table(table.scope, first_parent_fastest(table.values.ravel(), table.values.shape))
+
+
+def _as_bn_pp(table: Table) -> Table:
+    return Table(table.scope[::-1], table.values.T)
+
+
+def _as_pgmpy(table: Table) -> Table:
+    return Table(table.scope, table.values.reshape(table.values.shape[::-1]).T)
+
+
+#: From a BAYES table as the format reads it to the table that each tool meant.
+DIALECTS: dict[str, Callable[[Table], Table]] = {
+    "standard": lambda table: table,
+    "agrum": _as_agrum,  # the first parent fastest
+    "bn-pp": _as_bn_pp,  # the child first
+    "pgmpy": _as_pgmpy,  # the first variable fastest
+}
 
 
 def is_conditional(table: Table, tolerance: float) -> bool:
@@ -34,26 +57,31 @@ def is_one_each(tables: list[Table], tolerance: float) -> bool:
     return len(children) == len(tables) and all(is_conditional(table, tolerance) for table in tables)
 
 
-def standard_bayes(tables: list[Table], text: str) -> list[Table]:
-    """The tables of a BAYES file as the format means them."""
-    gaps = _GAP_BEFORE_COMMENT.findall(text, 0, text.rfind("#") + 1)
-    if len(gaps) == len(tables) and any(len(table.scope) > 2 for table in tables):
-        # Swapped parents leave the row sums intact, so aGrUM's comments are the only sign.
-        if set(gaps) == {_AGRUM_GAP} and all(table.scope for table in tables):
-            return [Table(s, first_parent_fastest(v.ravel(), v.shape)) for s, v in tables]
+def standard_bayes(tables: list[Table], text: str, dialect: str | None) -> list[Table]:
+    """The tables of a BAYES file as its writer meant them."""
+    if dialect is not None:
+        return [*map(DIALECTS[dialect], tables)]
+    if _may_be_agrum(tables, text):
         raise FormatError(
-            "each table has a comment, as when aGrUM writes the parents in reverse; "
-            "if aGrUM wrote this file, save it as BIF, and otherwise remove the comments"
+            "each scope has a comment, as when aGrUM writes the parents in reverse, so the file is "
+            'ambiguous; give dialect="agrum" or dialect="standard" (--dialect on the command line)'
         )
-    child_first = (Table(s[::-1], v.T) for s, v in tables)  # bn-pp
-    first_fastest = (Table(s, v.reshape(v.shape[::-1]).T) for s, v in tables)  # pgmpy
-    layouts = map(list, (tables, child_first, first_fastest))
+    layouts = ([*map(DIALECTS[name], tables)] for name in ("standard", "bn-pp", "pgmpy"))
     return next((layout for layout in layouts if is_one_each(layout, ROW_TOLERANCE)), tables)
 
 
-def standard_markov(tables: list[Table], text: str) -> list[Table]:
+def _may_be_agrum(tables: list[Table], text: str) -> bool:
+    """Swapped parents leave the row sums intact. The only sign is comments that anyone might have written."""
+    commented = {tuple(line.split()[1:]) for line in _COMMENTED_NUMBERS.findall(text, 0, text.rfind("#") + 1)}
+    if not all(tuple(table.scope) in commented for table in tables):
+        return False
+    return not all(np.array_equal(table.values, _as_agrum(table).values, equal_nan=True) for table in tables)
+
+
+def standard_markov(tables: list[Table], text: str, dialect: str | None) -> list[Table]:
     """The tables of a MARKOV file. aGrUM gives the true axes, fastest first, only in comments."""
-    if "# nbr Factors" not in text:
+    is_agrum = "# nbr Factors" in text if dialect is None else dialect == "agrum"
+    if not is_agrum:
         return tables
     orders = [axes.replace(",", " ").split()[::-1] for axes in _AGRUM_AXES.findall(text)]
     if [*map(sorted, orders)] != [sorted(table.scope) for table in tables]:

@@ -5,7 +5,6 @@ property of the node: a JSON object from identifier to name.
 """
 
 import json
-import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -20,7 +19,7 @@ from ..errors import FormatError, TooLarge, hint
 from ..model.gates import NoisyMax
 from ..model.variables import Gate, Variable
 from ..numerics.arrays import Floats
-from .draft import Draft, Family, child_fastest, first_parent_fastest, shaped, unsupported
+from .draft import Draft, Family, child_fastest, deterministic, first_parent_fastest, shaped, unsupported
 from .tokens import numbers, spell_rows
 from .xml_tree import error_at, line_of, one, optional, text_of
 
@@ -53,6 +52,9 @@ def read(root: Element) -> Network:
             draft.define(name, parents, partial(_deterministic, node, ids), line)
         else:
             draft.define(name, parents, partial(table, text_of(one(node, "probabilities"))), line)
+    for drawn in root.iterfind("extensions/genie//node"):
+        if drawn.get("id") in names:
+            draft.place(names[drawn.attrib["id"]], drawn.findtext("position", ""))
     return draft.build()
 
 
@@ -82,10 +84,7 @@ def _deterministic(node: Element, ids: list[str], family: Family) -> Floats:
     for state in results:
         if state not in position:
             raise FormatError(f"there is no resulting state {state!r}; {hint(state, ids)}")
-    if len(results) != (needed := math.prod(family.shape[:-1])):
-        raise FormatError(f"it needs {needed} resulting states, but has {len(results)}")
-    chosen = np.reshape([position[state] for state in results], (*family.shape[:-1], 1))
-    return np.where(chosen == np.arange(len(ids)), 1.0, 0.0)
+    return deterministic([position[state] for state in results], family.shape)
 
 
 def _noisy_max(node: Element, family: Family) -> NoisyMax | Floats:

@@ -9,10 +9,10 @@ from .xml_tree import error_at, line_of, one, optional, text_of
 
 
 def read(root: Element) -> Network:
-    """The network under a <BIF> element."""
-    if root.tag != "bif" or root.findall("header"):
+    """The network under a <BIF> element, or in a bare <NETWORK>."""
+    if root.tag == "xmlbif" or root.findall("header"):
         raise error_at(root, "UnBBayes' own XMLBIF (0.4 and later) is not supported; save as Hugin .net")
-    network = one(root, "network")
+    network = root if root.tag == "network" else one(root, "network")
     draft = Draft(optional(network, "name"))
     for variable in network.findall("variable"):
         name = text_of(one(variable, "name"))
@@ -21,6 +21,8 @@ def read(root: Element) -> Network:
             raise error_at(variable, unsupported(name, kind))
         states = [text_of(child) for child in variable if child.tag in ("outcome", "value")]
         draft.declare(name, states, line_of(variable))
+        for note in variable.findall("property"):
+            draft.note_property(name, text_of(note))
     for definition in [child for child in network if child.tag in ("definition", "probability")]:
         name = text_of(one(definition, "for"))
         if definition.findall("entry") or definition.findall("default"):

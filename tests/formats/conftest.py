@@ -7,9 +7,9 @@ import pearlnet as pn
 def load(tmp_path):
     """Load a network from its text or bytes."""
 
-    def load(content, name="network"):
+    def load(content, name="network", **options):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return pn.load(path)
+        return pn.load(path, **options)
 
     return load

@@ -25,7 +25,6 @@ HEAVY = (
 CAUSES = {
     "probcog": "sums to 0.991",
     ".dsc": "Microsoft",
-    ".dne": "Netica",
     ".erg": "Ergo",
     "/id_": "influence diagrams",
     "duplicate": "two tables",
@@ -52,10 +51,10 @@ def files(pattern):
     return [pytest.param(n, marks=[pytest.mark.slow] * any(word in n for word in HEAVY)) for n in names]
 
 
-@pytest.mark.parametrize("name", files("*/*.answers.json"))
+@pytest.mark.parametrize("name", [*files("*/*.answers.json"), *files("more/*/*.answers.json")])
 def test_answers(name):
     path = public_networks() / name
-    net = pn.load(path)
+    net = pn.load(path, dialect="agrum" if "agrum" in name and name.endswith(".uai") else None)
     for case in json.loads(Path(f"{path}.answers.json").read_text()):
         result = pn.infer(net, case["evidence"])
         pairs = [(result[v][s], p) for v, belief in case["beliefs"].items() for s, p in belief.items()]

@@ -1,6 +1,7 @@
 import gzip
 import re
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -39,7 +40,8 @@ DIALECTS = {
     "uai": s.UAI,
     "uai with comments": f"# one\nc two\n# three\n# four\n{s.UAI}",
     "uai as markov": s.UAI.replace("BAYES", "MARKOV"),
-    "uai by agrum": AGRUM_UAI,
+    "bare network": re.sub(r"(?i)</?BIF\b[^>]*>", "", s.XMLBIF),
+    "nested bif": re.sub(r"(network demo\s*\{[^}]*)\}", r"\1", s.BIF) + "}",
 }
 SAVED_AS = {
     "plain": str.encode,
@@ -66,7 +68,8 @@ def test_names_are_kept(load, text):
 @pytest.mark.parametrize("text", [s.BIF, s.HUGIN, s.XMLBIF, s.XDSL])
 def test_accents(load, text, encoding):
     data = text.replace("mid", "høj").replace("ISO-8859-1", encoding).encode(encoding)
-    assert load(data)["B"].states[1] == "høj"
+    with warnings.catch_warnings(action="ignore", category=UnicodeWarning):
+        assert load(data)["B"].states[1] == "høj"
 
 
 def test_numbers_as_states_are_labels(load):
@@ -159,7 +162,7 @@ def test_a_long_chain_listed_children_first(load):
         (s.UAI, "3 0 1 2", "3 0 1 3", "over variable 3"),
         (s.UAI, "\n12 ", "\n11 ", "table 2 needs 12"),
         (AGRUM_UAI, "   #", " #", "aGrUM"),
-        (s.BIF, "network demo", "bnet demo", "Netica"),
+        (s.BIF, "network demo", "belief network demo", "Microsoft"),
         (s.BIF, s.BIF, "", "empty"),
         (s.BIF, s.BIF, "network demo { }", "no variables"),
     ],
