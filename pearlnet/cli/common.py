@@ -33,8 +33,13 @@ _QUIET_SECONDS = 0.5  # a job shorter than this shows no progress
 _REDRAW_SECONDS = 0.1
 
 
-def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
-    ctx.meta[f"pearlnet.{option.name}"] = value
+def _reading_option(name: str, text: str) -> Callable[[Any], Any]:
+    """An option that ``file_option`` finds again."""
+
+    def remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+        ctx.meta[f"pearlnet.{name}"] = value
+
+    return click.option(f"--{name}", metavar="NAME", expose_value=False, callback=remember, help=text)
 
 
 def file_option(name: str) -> str | None:
@@ -43,20 +48,8 @@ def file_option(name: str) -> str | None:
     return value
 
 
-encoding_option = click.option(
-    "--encoding",
-    metavar="NAME",
-    expose_value=False,
-    callback=_remember,
-    help="Of files that are not Unicode: cp1250, gbk, shift_jis and so on.",
-)
-_dialect_option = click.option(
-    "--dialect",
-    metavar="NAME",
-    expose_value=False,
-    callback=_remember,
-    help="Who ordered a UAI file's tables: standard, agrum, bn-pp or pgmpy.",
-)
+encoding_option = _reading_option("encoding", "Of files that are not Unicode: cp1250, gbk, shift_jis, etc.")
+_dialect_option = _reading_option("dialect", "Of a UAI file: standard, agrum, bn-pp or pgmpy.")
 
 
 def network_argument(command: Any) -> Any:

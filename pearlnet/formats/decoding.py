@@ -5,12 +5,15 @@ that is not Unicode and does not name its encoding is taken for Windows-1252, an
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..errors import FormatError, printable
 
 _ASSUMED = ("cp1252", "latin-1")  # the second has a character for the five bytes that the first lacks
+_ASSUMPTION = "is not UTF-8, so it was read as Windows-1252"
+_ADVICE = "name its encoding with encoding= or --encoding, such as cp1250, gbk or shift_jis"
 
 
 class Decoded(NamedTuple):
@@ -23,12 +26,19 @@ class Decoded(NamedTuple):
         """Warn if any of the names that were read rests on the assumption. Returns whether one does."""
         name = next((name for name in names if not name.isascii()), None) if self.is_assumed else None
         if name is not None:
-            message = (
-                f"{path} is not UTF-8, so it was read as Windows-1252; if {name[:40]!r} is garbled, name the "
-                "file's encoding with encoding= or --encoding, such as cp1250, gbk or shift_jis"
-            )
+            message = f"{path} {_ASSUMPTION}; if {name[:40]!r} is garbled, {_ADVICE}"
             warnings.warn(printable(message), UnicodeWarning, stacklevel=4)
         return name is not None
+
+    @contextmanager
+    def advising(self) -> Iterator[None]:
+        """Mention the assumption in an error, since half of a Japanese character can pass for a brace."""
+        try:
+            yield
+        except FormatError as error:
+            if not self.is_assumed or "\0" in self.text:
+                raise
+            raise FormatError(f"{error} (the file {_ASSUMPTION}; if that is wrong, {_ADVICE})") from None
 
 
 def decoded(data: bytes, encoding: str | None = None) -> Decoded:

@@ -30,7 +30,8 @@ def load(path: FilePath, *, encoding: str | None = None, dialect: str | None = N
         raise OptionError(f"there is no dialect {dialect!r}; {hint(str(dialect), DIALECTS)}")
     with naming(path, "cannot read"):
         contents = _read_text(path, encoding)
-        net = recognise.read(contents.text, _suffix(path), dialect)
+        with contents.advising():
+            net = recognise.read(contents.text, _suffix(path), dialect)
         if not len(net):
             raise FormatError("it holds no variables")
     contents.warn_of(path, (label for name in net for label in (name, *net[name].states)))

@@ -59,6 +59,17 @@ def labels_of(table: Any) -> Labelled | None:
     return None
 
 
+def is_bare(table: Any, axes: int) -> bool:
+    """Whether this is an array of numbers or plain nested lists, as most tables are. It is quick to ask."""
+    if type(table) is not list:
+        return type(table) is np.ndarray and not table.dtype.hasobject
+    if axes > 1:
+        for part in table:
+            if not is_bare(part, axes - 1):
+                return False
+    return True
+
+
 def as_mapping(given: Any) -> Any:
     """Something with one labelled axis, such as a Series, as a mapping. Anything else is left as it is."""
     table = labels_of(given)
@@ -73,11 +84,9 @@ def in_order(owner: str, variables: Sequence[Variable], table: Any, *, missing: 
 
     Labels may also be on the parts of a list. An entry that they leave out is ``missing``, or an error.
     """
-    if type(table) in (list, tuple):
-        if len(variables) < 2:
-            return table
-        return [in_order(owner, variables[1:], part, missing=missing) for part in table]
     labelled = labels_of(table)
+    if labelled is None and len(variables) > 1 and _has_parts(table):
+        return [in_order(owner, variables[1:], part, missing=missing) for part in table]
     if labelled is None and isinstance(table, Mapping):
         labelled = _from_mapping(owner, variables, table)
     if labelled is None:
@@ -147,6 +156,12 @@ def fits(variable: Variable, axis: Axis) -> bool:
 def assignment(variables: Sequence[Variable], at: Iterable[int]) -> str:
     """``A=yes, B=no``, from the positions of the states."""
     return ", ".join(f"{v.name}={v.states[i]}" for v, i in zip(variables, at, strict=True))
+
+
+def _has_parts(table: Any) -> bool:
+    if isinstance(table, np.ndarray):
+        return table.dtype.hasobject and table.ndim > 0
+    return isinstance(table, Sequence) and not isinstance(table, str | bytes | memoryview)
 
 
 def _named(owner: str, names: list[str], name: str) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import ModelError, UnknownName
 from ..numerics.arrays import Floats
-from .labelled import Labelled, arrange, assignment, in_order, labels_of
+from .labelled import Labelled, arrange, assignment, in_order, is_bare, labels_of
 from .labels import by_position
 from .variables import Variable
 
@@ -42,7 +42,7 @@ def conditional_table(
     Where rows go by labels, ``default_row`` stands for those that are left out.
     """
     shape = (*[len(parent.states) for parent in parents], len(states))
-    if type(cpt) is np.ndarray:
+    if is_bare(cpt, len(shape)):
         table = _from_array(name, states, parents, cpt, shape)
     elif (labelled := labels_of(cpt)) is not None:
         table = _from_labelled([*parents, _child(name, states)], labelled, default_row)
@@ -100,7 +100,7 @@ def row_sums(table: Floats) -> tuple[Floats, float]:
 def potential_table(name: str, variables: Sequence[Variable], weights: Table) -> Floats:
     """A read-only array of finite, non-negative weights with one axis per variable."""
     shape = tuple(len(variable.states) for variable in variables)
-    table = _numbers(in_order(name, variables, weights))
+    table = _numbers(weights if is_bare(weights, len(shape)) else in_order(name, variables, weights))
     if table is None or table.shape != shape:
         got = "is not an array of numbers" if table is None else f"has shape {table.shape}"
         raise ModelError(f"{name}: the table {got}, but its variables need shape {shape}")

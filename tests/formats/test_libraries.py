@@ -68,7 +68,8 @@ def test_pyagrum_in_memory_and_in_files(gum, tmp_path, seed):
     assert_same(pn.from_pyagrum(model), net)
     for suffix in ("bif", "net", "xdsl", "uai", "bifxml"):
         gum.saveBN(model, str(tmp_path / f"theirs.{suffix}"))
-        assert_same_joint(pn.load(tmp_path / f"theirs.{suffix}"), net, 1e-6)
+        dialect = "agrum" if suffix == "uai" else None
+        assert_same_joint(pn.load(tmp_path / f"theirs.{suffix}", dialect=dialect), net, 1e-6)
     pn.save(net, tmp_path / "ours.bif")
     assert_same_joint(pn.from_pyagrum(gum.loadBN(str(tmp_path / "ours.bif"))), net, 1e-6)
 

@@ -109,6 +109,11 @@ def test_encodings(load, text, encoding, word):
         load(data, encoding="utf-8")
 
 
+def test_an_error_mentions_the_encoding_that_was_assumed(load):
+    with pytest.raises(pn.FormatError, match="--encoding"):
+        load(s.BIF.replace("mid", "本").encode("shift_jis"))  # its second byte is {
+
+
 def test_an_encoding_that_touches_no_name_is_not_mentioned(load):
     with warnings.catch_warnings(action="error"):
         s.assert_is_the_sample(load(f"// Søren\n{s.BIF}".encode("latin-1")))

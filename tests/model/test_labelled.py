@@ -48,7 +48,8 @@ ROWS = {
 @pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
 def test_a_labelled_row_wherever_one_is_taken(row):
     assert table_of(row).tolist() == [0.1, 0.9]
-    assert table_of([row, [1, 0]], ["A"]).tolist() == [[0.1, 0.9], [1, 0]]
+    for rows in (list, tuple, collections.deque):
+        assert table_of(rows([row, [1, 0]]), ["A"]).tolist() == [[0.1, 0.9], [1, 0]]
     assert table_of({"no": [1, 0], "yes": row}, ["A"]).tolist() == [[0.1, 0.9], [1, 0]]
     assert table_of(pn.NoisyMax({}, leak=row)).tolist() == [0.1, 0.9]
     assert np.asarray(pn.Factor({"C": YN}, row)).tolist() == [0.1, 0.9]
