@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..answer import Solver, Status
 from ..compiled.exact import ExactSolver
-from ..errors import EvidenceError, ImpossibleEvidence, UnknownName, hint, listing
+from ..errors import ImpossibleEvidence, UnknownName, hint
 from ..model.case_columns import Encoder, Observed
 from ..model.cases import CaseSource, Column, chunks_of, is_frame
 from ..model.evidence import Finding, weights_of
@@ -102,14 +102,7 @@ def stream_cases(
             _check_kept(kept, seen)
         observed, others = encoder.split(chunk)
         count = len(chunk.places)
-        index = None
-        if is_frame(cases):
-            index = chunk.places
-            if others and not observed and not kept:
-                names = [spell(column.name) for column in others]
-                raise EvidenceError(
-                    f"no column ({listing(names)}) is a variable; {hint(names[0], model.numbers)}"
-                )
+        index = chunk.places if is_frame(cases) else None
         if isinstance(solver, ExactSolver):
             found = _side_by_side(model, solver, observed, count, settings.threads)
         else:

@@ -7,15 +7,17 @@ from typing import Any
 import msgspec
 
 from ..errors import FormatError
-from ..formats.tokens import decode
+from ..formats.decoding import decoded
 from ..system.files import naming
+from .common import file_option
 
 
 def read_description(path: str, shape: Any) -> Any:
     """The file's contents as ``shape``, a msgspec type."""
     with naming(path, "cannot read"):
-        text = decode(Path(path).read_bytes())
+        contents = decoded(Path(path).read_bytes(), file_option("encoding"))
+    contents.warn_of(path, contents.text.split())
     try:
-        return msgspec.convert(tomllib.loads(text), shape)
+        return msgspec.convert(tomllib.loads(contents.text), shape)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise FormatError(f"cannot read {path} as TOML of the form that --help shows: {error}") from None

@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import OptionError
 from ..model.evidence import Findings
 from ..model.frozen import Model
+from ..model.labelled import in_order, labels_of
 from ..model.tables import ROW_TOLERANCE
 from ..numerics.arrays import Floats
 from ..numerics.packing import unpack
@@ -28,7 +29,9 @@ def flat_beliefs(model: Model, reference: Mapping[Any, Any]) -> Floats:
     for name, belief in reference.items():
         v = model.number(name)
         variable = model.variables[v]
-        if isinstance(belief, Mapping):
+        if labels_of(belief) is not None:
+            belief = in_order("reference", [variable], belief, missing=0.0)
+        elif isinstance(belief, Mapping):
             by_position = {variable.index(state): chance for state, chance in belief.items()}
             belief = [by_position.get(i, 0.0) for i in range(model.cards[v])]
         try:

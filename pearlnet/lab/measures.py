@@ -10,6 +10,7 @@ from ..answer import Answer
 from ..convergence import tracking
 from ..errors import OptionError
 from ..model.frozen import Model
+from ..model.labelled import as_mapping, labels_of
 from ..model.variables import Variable
 from ..numerics.arrays import Floats
 
@@ -61,8 +62,15 @@ def _total_variation(model: Model, beliefs: Floats, others: Floats) -> Floats:
     return np.add.reduceat(np.abs(beliefs - others), model.state_at[:-1]) / 2
 
 
+def _by_label(distribution: Any) -> Any:
+    """A Series or the like as a mapping, unless its labels are only its positions."""
+    table = labels_of(distribution)
+    return distribution if table is None or table.axes[0].is_default else as_mapping(distribution)
+
+
 def _lone_variable(p: Any, q: Any) -> tuple[Model, Floats, Floats]:
     """Two distributions checked as beliefs about one variable, so that labels are matched by name."""
+    p, q = map(_by_label, (p, q))
     labelled = [list(each) for each in (p, q) if isinstance(each, Mapping)]
     states = max(labelled, key=len) if labelled else range(np.size(p))
     model = Model("", [Variable("a distribution", tuple(map(str, states)), (), None)], [])

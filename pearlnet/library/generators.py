@@ -13,6 +13,7 @@ import numpy as np
 from ..api.network import Network
 from ..errors import OptionError, TooLarge
 from ..model.gates import NoisyOr
+from ..model.network import check_size
 from ..model.variables import MAX_EXPANDED
 
 __all__ = ["chain", "grid", "polytree", "pyramid", "random_dag", "spin_glass", "toy_qmr"]
@@ -24,6 +25,7 @@ _MAX_COUPLING = 1400  # exp(coupling / 2) must fit in a double
 def chain(size: int = 100, *, states: int = 2, seed: int = 0) -> Network:
     """X0 → X1 → ... with ``size`` variables."""
     rng = _random(seed, size=size, states=states)
+    _check_fits(size, states, 1)
     families = ((f"X{i}", [f"X{i - 1}"] if i else []) for i in range(size))
     return _with_random_tables("chain", families, states, rng)
 
@@ -31,6 +33,7 @@ def chain(size: int = 100, *, states: int = 2, seed: int = 0) -> Network:
 def polytree(size: int = 100, *, max_parents: int = 3, states: int = 2, seed: int = 0) -> Network:
     """A connected network of ``size`` variables with no loop, whichever way its arcs are followed."""
     rng = _random(seed, size=size, max_parents=max_parents, states=states)
+    _check_fits(size, states, 1)
     parents: list[list[int]] = [[] for _ in range(size)]
     order = [0]
     new_roots = []
@@ -57,6 +60,7 @@ def random_dag(
     """
     window = size if window is None else window
     rng = _random(seed, size=size, max_parents=max_parents, window=window, states=states)
+    _check_fits(size, states, 1)
 
     def parents(i: int) -> list[str]:
         reach = min(i, window)
@@ -70,6 +74,7 @@ def grid(size: int = 8, *, columns: int | None = None, states: int = 2, seed: in
     """``size`` rows, as many columns unless given, and arcs that point down and right from X0_0."""
     columns = size if columns is None else columns
     rng = _random(seed, size=size, columns=columns, states=states)
+    _check_fits(int(size) * int(columns), states, 2 if min(size, columns) > 1 else 1)
     return _with_random_tables("grid", _lattice(size, columns), states, rng)
 
 
@@ -81,6 +86,7 @@ def spin_glass(size: int = 11, *, coupling: float = 5.0, seed: int = 0) -> Netwo
     """
     rng = _random(seed, size=size)
     _check_range("coupling", coupling, _MAX_COUPLING)
+    _check_fits(3 * int(size) ** 2, 2, 1)  # a factor takes as much room as a variable
     net = Network("spin_glass")
     for name, neighbours in _lattice(size, size):
         p = rng.random()
@@ -97,6 +103,7 @@ def pyramid(size: int = 7, *, states: int = 2, seed: int = 0) -> Network:
     After the PYRAMID network of Murphy, Weiss and Jordan (1999). The leaves are the bottom layer.
     """
     rng = _random(seed, size=size, states=states)
+    _check_fits(int(size) * (int(size) + 1) // 2, states, 2 if size > 2 else 1)
     families = (
         (f"X{layer}_{i}", [f"X{layer - 1}_{j}" for j in (i - 1, i) if 0 <= j < layer])
         for layer in range(size)
@@ -126,6 +133,8 @@ def toy_qmr(
     _check_range("causes", causes, math.inf)
     _check_range("prior", prior, 1)
     _check_range("leak", leak, 1)
+    arcs = min(int(findings), MAX_EXPANDED) * min(causes, size)  # each has an array, as a variable does
+    _check_fits(max(int(size) + int(findings), int(arcs)), 2, 1)
     net = Network("toy_qmr")
     for d, p in enumerate(prior * rng.random(size)):
         net.add(f"D{d}", _BINARY, cpt=[1 - p, p])
@@ -147,12 +156,19 @@ def _with_random_tables(
 ) -> Network:
     net = Network(name)
     labels = [str(state) for state in range(states)]
+    entries = 0
     for variable, parents in families:
         if int(states) ** (len(parents) + 1) > MAX_EXPANDED:
             raise TooLarge(f"{variable}: a table with {len(parents)} parents of {states} states is too large")
+        entries += int(states) ** (len(parents) + 1)
+        check_size(name, len(net), entries)
         table = 1 - rng.random([states] * (len(parents) + 1))  # never 0, so no evidence is impossible
         net.add(variable, labels, parents, table / table.sum(axis=-1, keepdims=True))
     return net
+
+
+def _check_fits(variables: int, states: int, usual_parents: int) -> None:
+    check_size("this network", variables, int(variables) * int(states) ** (usual_parents + 1))
 
 
 def _random(seed: int, **counts: int) -> np.random.Generator:

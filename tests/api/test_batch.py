@@ -165,7 +165,7 @@ def test_a_frame_keeps_its_index_and_other_columns():
 
 def test_a_column_that_only_late_cases_have_is_carried(monkeypatch):
     monkeypatch.setattr(batches, "_CELLS_PER_CHUNK", 1)
-    batch = pn.Engine(diamond()).infer_many([{}] * 99 + [{"remark": "last"}])
+    batch = pn.Engine(diamond()).infer_many([{"A": 0}] * 99 + [{"remark": "last"}])
     assert batch.carried["remark"].tolist() == [None] * 99 + ["last"]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...errors import EvidenceError, ImpossibleEvidence, MessageError, OptionError, UnknownName
 from ...model.evidence import Finding, Likelihood, Observation, check_observation, weights_of
 from ...model.frozen import Model
+from ...model.labelled import as_mapping
 from ...model.variables import Variable
 from ...node.message import Message
 from ...numerics.packing import logs_of
@@ -117,10 +118,13 @@ class Sighting(NamedTuple):
 def write_evidence(variable: Variable, observation: Observation) -> str:
     """JSON: a label, a list of labels, or a weight for each label."""
     finding = check_observation(variable, observation)
+    if finding is None:
+        return NO_EVIDENCE
     states = variable.states
     document: object
     if isinstance(observation, Likelihood):
-        document = {states[variable.index(label)]: float(w) for label, w in observation.weights.items()}
+        weights = as_mapping(observation.weights)
+        document = {states[variable.index(label)]: float(w) for label, w in weights.items()}
     else:
         labels = [states[i] for i in np.flatnonzero(weights_of(finding, len(states)))]
         document = labels if len(labels) > 1 else labels[0]
@@ -140,6 +144,7 @@ def read_evidence(variable: Variable, payload: bytes) -> Sighting:
         return Sighting()
     observation = Likelihood(document) if isinstance(document, dict) else document
     try:
-        return Sighting(text, observation, check_observation(variable, observation))
+        finding = check_observation(variable, observation)
     except (UnknownName, OverflowError, RecursionError) as error:
         raise EvidenceError(f"{error!s:.200}") from None
+    return Sighting() if finding is None else Sighting(text, observation, finding)
