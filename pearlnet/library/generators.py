@@ -1,4 +1,4 @@
-"""Random networks for experiments. The same arguments always give the same network.
+"""Random networks for experiments. The same arguments always give the same network, and evidence if any.
 
 Each takes its size first, and time in proportion to the tables it makes. States are labelled
 "0", "1", ...; where nothing else is said, table entries are uniform on [0, 1] before each row is normalised.
@@ -6,20 +6,26 @@ Each takes its size first, and time in proportion to the tables it makes. States
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..api.network import Network
 from ..errors import OptionError, TooLarge
-from ..model.gates import NoisyOr
+from ..model.gates import NoisyOr, Parity
+from ..model.likelihoods import Likelihoods
 from ..model.network import check_size
 from ..model.variables import MAX_EXPANDED
+from ..numerics.arrays import Floats, Ints
 
-__all__ = ["chain", "grid", "polytree", "pyramid", "random_dag", "spin_glass", "toy_qmr"]
+__all__ = ["chain", "denoising", "grid", "ldpc", "polytree", "pyramid", "random_dag", "spin_glass", "toy_qmr"]
 
 _BINARY = ("0", "1")
 _MAX_COUPLING = 1400  # exp(coupling / 2) must fit in a double
+_CHECKS_PER_BIT = 3
+_TRIES_AT_SHORT_LOOPS = 100  # a code of a few dozen bits cannot do without them
 
 
 def chain(size: int = 100, *, states: int = 2, seed: int = 0) -> Network:
@@ -142,6 +148,115 @@ def toy_qmr(
         strengths = {f"D{d}": rng.random() for d in sorted(rng.choice(size, count, replace=False))}
         net.add(f"F{f}", _BINARY, list(strengths), NoisyOr(strengths, leak * rng.random(), active="1"))
     return net
+
+
+def ldpc(
+    size: int = 96, *, noise: float = 0.75, frames: int | None = None, seed: int = 0
+) -> tuple[Network, Likelihoods]:
+    """A (3,6) low-density parity-check code with ``size`` bits B0, B1, ..., and a word received through it.
+
+    Each bit is in three of the checks C0, C1, ..., which are half as many and are observed to be 0.
+    The word sent is all zeros, which is as hard to decode as any other. A 0 is sent as +1 and a 1 as −1,
+    and Gaussian noise is added with the standard deviation ``noise``. With ``frames``, the evidence
+    is that many received words, for ``infer_many``.
+    """
+    rng = _random(seed, size=size, frames=1 if frames is None else frames)
+    _check_range("noise", noise, math.inf)
+    _check_fits(2 * int(size), 2, 2)
+    check_size("these frames", size, 2 * int(size) * int(frames or 1))
+    bits = [f"B{i}" for i in range(size)]
+    members: dict[str, list[str]] = {f"C{c}": [] for c in range(max(1, size // 2))}
+    for bit, checks in zip(bits, _checks_of_bits(size, len(members), rng).tolist(), strict=True):
+        for c in checks:
+            members[f"C{c}"].append(bit)
+    net = Network("ldpc")
+    for bit in bits:
+        net.add(bit, _BINARY, cpt=[0.5, 0.5])
+    for check, parents in members.items():
+        net.add(check, _BINARY, parents, Parity())
+    sent = np.ones(size if frames is None else (frames, size))
+    weights = _through_noise(sent, np.array([1.0, -1.0]), noise, rng)
+    return net, Likelihoods(bits, weights, given=dict.fromkeys(members, "0"))
+
+
+def denoising(
+    size: int = 8,
+    *,
+    states: int = 2,
+    noise: float = 0.6,
+    coupling: float = 1.0,
+    image: ArrayLike | None = None,
+    seed: int = 0,
+) -> tuple[Network, Likelihoods]:
+    """A Potts model of an image with ``states`` grey levels, and a noisy copy of the image as evidence.
+
+    The pixels are X0_0, X0_1, ..., row by row. Each pair of neighbours has a factor of 1 where they agree
+    and exp(−``coupling``) where not. Each pixel is seen with Gaussian noise, whose standard deviation is
+    ``noise`` levels. The clean ``image`` is an array of levels or, if none is given, ``size`` × ``size``
+    pixels of random discs.
+    """
+    rng = _random(seed, size=size, states=states)
+    _check_range("noise", noise, math.inf)
+    _check_range("coupling", coupling, _MAX_COUPLING / 2)
+    levels = None if image is None else _checked_image(image, states)
+    pixels = int(size) ** 2 if levels is None else levels.size
+    check_size("this image", 3 * pixels, (pixels + int(states)) * int(states))
+    clean = _discs(size, states, rng) if levels is None else levels
+    rows, columns = clean.shape
+    names = [f"X{r}_{c}" for r in range(rows) for c in range(columns)]
+    at = np.array(names, object).reshape(rows, columns)
+    across = np.stack([at[:, :-1], at[:, 1:]], axis=-1).reshape(-1, 2)
+    down = np.stack([at[:-1], at[1:]], axis=-1).reshape(-1, 2)
+    net = Network("denoising")
+    net.add_variables(names, range(states))
+    net.add_factors(np.concatenate([across, down]), np.where(np.eye(states), 1.0, math.exp(-coupling)))
+    return net, Likelihoods(names, _through_noise(clean.ravel(), np.arange(float(states)), noise, rng))
+
+
+def _checks_of_bits(bits: int, checks: int, rng: np.random.Generator) -> Ints:
+    """Distinct checks for each bit, used evenly. Where it can be helped, no two bits share two checks."""
+    each = min(_CHECKS_PER_BIT, checks)
+    chosen = (np.arange(bits * each) % checks).reshape(bits, each)
+    first, second = np.triu_indices(each, 1)
+    to_move: Iterable[int] = np.arange(bits).repeat(each).tolist()
+    for _ in range(_TRIES_AT_SHORT_LOOPS):
+        for bit in to_move:
+            other, i, j = rng.integers([bits, each, each]).tolist()
+            if chosen[bit, i] not in chosen[other] and chosen[other, j] not in chosen[bit]:
+                chosen[bit, i], chosen[other, j] = chosen[other, j], chosen[bit, i]
+        chosen.sort(axis=1)
+        pairs = (chosen[:, first] * checks + chosen[:, second]).ravel()
+        _, which, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+        to_move = np.flatnonzero((counts[which] > 1).reshape(bits, -1).any(axis=1)).tolist()
+        if not to_move:
+            break
+    return chosen
+
+
+def _through_noise(sent: Floats | Ints, levels: Floats, noise: float, rng: np.random.Generator) -> Floats:
+    """The likelihood of each level, with a peak of 1, once Gaussian noise is added to what was sent."""
+    received = sent + noise * rng.standard_normal(sent.shape)
+    squares = (received[..., None] - levels) ** 2
+    squares -= squares.min(axis=-1, keepdims=True)
+    with np.errstate(over="ignore", under="ignore"):
+        return np.exp(-squares / max(2 * noise * noise, math.ulp(0)))
+
+
+def _discs(size: int, states: int, rng: np.random.Generator) -> Ints:
+    image = np.zeros((size, size), np.int64)
+    rows, columns = (np.indices(image.shape) + 0.5) / size
+    for radius in np.linspace(0.4, 0.1, 8):
+        row, column = rng.random(2)
+        image[np.hypot(rows - row, columns - column) < radius] = rng.integers(states)
+    return image
+
+
+def _checked_image(image: ArrayLike, states: int) -> Ints:
+    with suppress(TypeError, ValueError):
+        levels = np.asarray(image, np.float64)
+        if levels.ndim == 2 and levels.size and np.isin(levels, np.arange(states)).all():
+            return levels.astype(np.int64)
+    raise OptionError(f"image must be rows of whole numbers from 0 to {states - 1}, since states is {states}")
 
 
 def _lattice(rows: int, columns: int) -> Iterable[tuple[str, list[str]]]:

@@ -1,6 +1,7 @@
 """Evidence: a label, a set of labels ("one of these"), or a likelihood. A blank is "not observed"."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,6 +24,10 @@ class Likelihood:
     weights: Mapping[Any, float]
 
 
+class OrderedLikelihood(Likelihood):
+    """A row of ``Likelihoods``: its weights go by the positions of the states, whatever their labels."""
+
+
 Observation = Label | Collection[Label] | Likelihood | None
 Evidence = Mapping[Any, Observation]
 
@@ -38,10 +43,20 @@ class Finding(NamedTuple):
 Findings = dict[int, int | Finding]
 
 
+class ArrayEvidence(Mapping[Any, Observation]):
+    """Evidence that is checked all at once, rather than an observation at a time."""
+
+    @abstractmethod
+    def findings(self, model: Model) -> Findings:
+        """What ``check_evidence`` gives."""
+
+
 def check_evidence(model: Model, evidence: Evidence | None) -> Findings:
     """Check every observation against the model. Blanks are left out."""
     if evidence is None:
         return {}
+    if isinstance(evidence, ArrayEvidence):
+        return evidence.findings(model)
     if not hasattr(evidence, "items"):
         raise EvidenceError(f"evidence must map variables to what was observed, not be {evidence!r}")
     findings: Findings = {}
@@ -61,6 +76,10 @@ def check_observation(variable: Variable, observation: Observation) -> int | Fin
         observation = observation.tolist()  # one with no axes is a label
     if isinstance(observation, str) or not isinstance(observation, Collection | Likelihood):
         return None if _is_unobserved(variable, observation) else variable.index(observation)
+    if isinstance(observation, OrderedLikelihood):
+        if (count := len(observation.weights)) != len(variable.states):
+            raise EvidenceError(f"{variable.name} has {len(variable.states)} states, but got {count} weights")
+        return _likelihood(variable, dict(zip(variable.states, observation.weights.values(), strict=True)))
     if isinstance(observation, Likelihood):
         return _likelihood(variable, as_mapping(observation.weights))
     if isinstance(observation, Mapping):
@@ -104,16 +123,25 @@ def weights_of(finding: int | Finding | None, states: int) -> Floats:
 def all_weights(model: Model, findings: Findings) -> tuple[Floats, float]:
     """The packed weight of every state of every variable, and the log of what was divided out."""
     at = model.state_at
-    weights = [1.0] * at[-1]
+    weights = np.ones(at[-1])
     log_scale = 0.0
     for v, finding in findings.items():
         if isinstance(finding, Finding):
-            weights[at[v] : at[v + 1]] = finding.weights.tolist()
+            weights[at[v] : at[v + 1]] = finding.weights
             log_scale += finding.log_scale
         else:
-            weights[at[v] : at[v + 1]] = [0.0] * model.cards[v]
+            weights[at[v] : at[v + 1]] = 0.0
             weights[at[v] + finding] = 1.0
-    return np.array(weights), log_scale
+    return weights, log_scale
+
+
+def findings_of(model: Model, weights: Floats) -> Findings:
+    """Undo ``all_weights``, but for what was divided out. Weights of 1 and 0 alone may be an observation."""
+    findings: Findings = {}
+    for v, row in enumerate(np.split(weights, model.state_at[1:-1])):
+        if not (row == 1).all():
+            findings[v] = int(row.argmax()) if np.count_nonzero(row) == 1 else Finding(row, 0.0)
+    return findings
 
 
 def _likelihood(variable: Variable, given: Mapping[Any, float]) -> Finding:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import UnknownName, hint
+from ..errors import OptionError, UnknownName, hint
 from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import pack
 from .labels import spell
@@ -22,8 +22,9 @@ class Families(NamedTuple):
     """A product of tables, in flat arrays.
 
     Family f is a table over ``scope[scope_at[f]:scope_at[f + 1]]``, last variable fastest, stored in
-    ``tables[table_at[f]:table_at[f + 1]]``. The tables are packed, no entry exceeds 1, and their
-    product times ``exp(log_scale)`` is the model. Variable v has ``cards[v]`` states.
+    ``tables[table_at[t]:table_at[t + 1]]``. Here t is ``table_of[f]``, which is f except in ``Model.pooled``.
+    The tables are packed, no entry exceeds 1, and their product times ``exp(log_scale)`` is the model.
+    Variable v has ``cards[v]`` states.
     """
 
     cards: Ints
@@ -32,6 +33,20 @@ class Families(NamedTuple):
     table_at: Ints
     tables: Floats
     log_scale: float
+    table_of: Ints
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether some families share a table."""
+        return len(self.table_at) <= len(self.table_of)
+
+    def table_starts(self) -> Ints:
+        """By family: where its table starts."""
+        return self.table_at[self.table_of]
+
+    def table_sizes(self) -> Ints:
+        """By family: how many entries its table has."""
+        return np.diff(self.table_at)[self.table_of]
 
 
 class Model:
@@ -61,6 +76,20 @@ class Model:
             raise UnknownName(f"there is no variable {text!r}; {hint(text, self.numbers)}")
         return self.numbers[text]
 
+    def state_places(self, names: Iterable[object]) -> Ints:
+        """Where each state of each of these variables is in a flat array, shaped (variables, states)."""
+        if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
+            raise OptionError(f"the variables must be a list of names, in order, not {names!r:.60}")
+        numbers = list(map(self.number, names))
+        states = self.cards[numbers[0]] if numbers else 0
+        for v in numbers:
+            if self.cards[v] != states:
+                raise OptionError(
+                    f"{self.names[numbers[0]]} has {states} states and {self.names[v]} has {self.cards[v]}, "
+                    "so they do not fit in one array"
+                )
+        return np.array([self.state_at[v] for v in numbers], np.int64)[:, None] + np.arange(states)
+
     @cached_property
     def names(self) -> list[str]:
         """The names of the variables and then of the factors."""
@@ -87,7 +116,14 @@ class Model:
     @cached_property
     def families(self) -> Families:
         """One family for each variable and factor. A gate's table is its start and then its effects."""
-        return self._flatten(self.cards, self.scopes, {v: _gate_numbers(g) for v, g in self.gates.items()})
+        return self._flatten(self.cards, self.scopes, self._gate_numbers())
+
+    @cached_property
+    def pooled(self) -> Families:
+        """``families`` with one copy of each table that ``add_factors`` gave to several factors."""
+        if len({id(factor.table) for factor in self.factors}) == len(self.factors):
+            return self.families
+        return self._flatten(self.cards, self.scopes, self._gate_numbers(), pool=True)
 
     @cached_property
     def expanded(self) -> Families:
@@ -146,20 +182,37 @@ class Model:
     def _written_out(self, gates: Iterable[int]) -> dict[int, Floats]:
         return {v: self.variables[v].packed_table() for v in gates}
 
-    def _flatten(self, cards: list[int], scopes: list[list[int]], gated: dict[int, Floats]) -> Families:
-        """``gated`` has the table of each gate and link, already packed."""
+    def _gate_numbers(self) -> dict[int, Floats]:
+        numbers = {
+            gate: pack(np.concatenate([gate.start(), *gate.effects], axis=None))
+            for gate in set(self.gates.values())
+        }
+        return {v: numbers[gate] for v, gate in self.gates.items()}
+
+    def _flatten(
+        self, cards: list[int], scopes: list[list[int]], gated: dict[int, Floats], *, pool: bool = False
+    ) -> Families:
+        """``gated`` has the table of each gate and link, already packed. With ``pool`` there are no links."""
+        first_factor = len(self.variables)
+        potentials = [factor.table for factor in self.factors]
+        table_of = np.arange(len(scopes))
+        if pool:
+            distinct = {id(table): table for table in potentials}
+            numbers = {key: t for t, key in enumerate(distinct, first_factor)}
+            table_of[first_factor:] = [numbers[id(table)] for table in potentials]
+            potentials = list(distinct.values())
         tables = [gated[v].ravel() if v in gated else var.table() for v, var in enumerate(self.variables)]
-        tables += [factor.table for factor in self.factors]
-        tables += [gated[f].ravel() for f in range(len(tables), len(scopes))]
+        tables += potentials
+        tables += [gated[f].ravel() for f in range(len(self.scopes), len(scopes))]
         table_at = np.array([0, *accumulate([table.size for table in tables])], np.int64)
         flat = np.frombuffer(bytearray().join(tables))  # type: ignore[arg-type]
         scale = None
         log_scale = 0.0
         if self.factors:
             peaks = np.maximum.reduceat(flat, table_at[:-1])
-            peaks[: len(self.variables)] = peaks[len(self.scopes) :] = peaks[peaks == 0] = 1.0
+            peaks[:first_factor] = peaks[first_factor + len(potentials) :] = peaks[peaks == 0] = 1.0
             scale = np.repeat(peaks, np.diff(table_at))
-            log_scale = float(np.log(peaks).sum())
+            log_scale = float(np.log(peaks)[table_of].sum())
         packed = pack(flat, scale)
         for f, table in gated.items():  # packing twice would change a tiny entry
             packed[table_at[f] : table_at[f + 1]] = table.ravel()
@@ -170,8 +223,5 @@ class Model:
             table_at,
             packed,
             log_scale,
+            table_of,
         )
-
-
-def _gate_numbers(gate: Gate) -> Floats:
-    return pack(np.concatenate([gate.start(), *gate.effects], axis=None))

@@ -1,4 +1,4 @@
-"""Causal independence as users write it: noisy-OR, noisy-MAX, and any interaction function."""
+"""Causal independence as users write it: noisy-OR, noisy-MAX, parity, and any interaction function."""
 
 import itertools
 import math
@@ -6,6 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,7 @@ from .tables import Table, conditional_table
 from .variables import MAX_EXPANDED, MAX_WORKING, Gate, Variable
 
 _ACTIVE_WORDS = {"yes", "y", "true", "t", "1", "on", "present"}
+_ODD_WORDS = {*_ACTIVE_WORDS, "odd"}
 _MAX_FUNCTION_CALLS = 2**20
 
 
@@ -98,6 +100,21 @@ class NoisyMax(GateDefinition):
 
 
 @dataclass(frozen=True)
+class Parity(GateDefinition):
+    """The child is 1 if an odd number of its parents are 1. Observed to be 0, it is a parity check.
+
+    Each variable has two states. The one that counts as 1 is named odd, or as a noisy-OR's active
+    state is; where neither has such a name, it is the second.
+    """
+
+    def bind(self, name: str, states: Sequence[str], parents: Sequence[Variable]) -> Gate:
+        for other, labels in [(name, states), *((parent.name, parent.states) for parent in parents)]:
+            if len(labels) != 2:
+                raise ModelError(f"{name}: a parity needs two states each, but {other} has {len(labels)}")
+        return _parity(_odd(states), tuple(_odd(parent.states) for parent in parents))
+
+
+@dataclass(frozen=True)
 class CausalIndependence(GateDefinition):
     """Each cause has a hidden effect, in the child's states; the child is a function of them all.
 
@@ -129,6 +146,21 @@ class CausalIndependence(GateDefinition):
             return Gate(effects, combine, leak)
         # A gate's fold starts from its leak. To come last, the leak joins the last cause's effect instead.
         return Gate((*effects[:-1], _followed_by(name, effects[-1], leak, combine)), combine, None)
+
+
+def _odd(states: Sequence[str]) -> int:
+    first, second = (state.casefold() in _ODD_WORDS for state in states)
+    return 0 if first and not second else 1
+
+
+@lru_cache(maxsize=64)
+def _parity(odd: int, parents_odd: tuple[int, ...]) -> Gate:
+    """One gate for all the checks of a shape. The arguments are the positions of the states that count as 1."""
+    even = 1 - odd
+    certain = np.eye(2)
+    copies = {1: certain[[even, odd]], 0: certain[[odd, even]]}
+    combine = np.where(certain, even, odd)
+    return Gate(tuple(copies[position] for position in parents_odd), combine, certain[even])
 
 
 def _associative(name: str, states: Sequence[str], function: Callable[[str, str], Label]) -> Ints:

@@ -1,13 +1,18 @@
 """Building a network. Every part is checked as it is added, and never changes afterwards."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
-from ..errors import ModelError, TooLarge, UnknownName, hint
+import numpy as np
+
+from ..errors import ModelError, TooLarge, UnknownName, hint, listing
 from ..numerics.arrays import Floats
+from ..system.collector import collecting_rarely
 from .frozen import Model, Position
 from .gates import GateDefinition
+from .labelled import is_bare
 from .labels import Label, spell, spell_distinct
 from .tables import Checked, Table, conditional_table, potential_table
 from .variables import Gate, Potential, Variable
@@ -102,20 +107,51 @@ class BaseNetwork:
         self._variables[name] = Variable(name, labels, (), None)
         self._model = None
 
+    @collecting_rarely
+    def add_variables(self, names: Iterable[Label], states: Iterable[Label]) -> None:
+        """``add_variable`` for each of ``names``, all with the same states. An error adds none of them."""
+        spelt = spell_distinct(names, "add_variables", "name")
+        if not spelt:
+            return
+        _, labels = self._new_variable(spelt[0], states)
+        for name in spelt:
+            self._unused(name)
+        added = map(Variable, spelt, repeat(labels), repeat(()), repeat(None))
+        self._variables.update(zip(spelt, added, strict=True))
+        self._model = None
+
     def add_factor(self, variables: Iterable[Label], table: Table, *, name: Label | None = None) -> None:
         """Add a potential: non-negative weights, with one axis for each of ``variables``."""
         scope = spell_distinct(variables, "a factor" if name is None else spell(name), "variable")
-        if name is None:
-            name = plain = f"f({','.join(scope)})"
-            serial = len(self._factors)
-            while name in self._factors or name in self._variables:
-                serial += 1
-                name = f"{plain}#{serial}"
-        name = self._unused(name)
+        name = self._name_for(scope) if name is None else self._unused(name)
         checked = potential_table(name, self._existing(name, scope, "variable"), table)
         self._factors[name] = Potential(name, scope, checked)
         self._model = None
 
+    @collecting_rarely
+    def add_factors(self, scopes: Iterable[Iterable[Label]], table: Table) -> None:
+        """``add_factor`` for each of ``scopes``, all with one table. An error adds none of them.
+
+        The table is stored once. So the variables in one position of the scopes need the same number of
+        states or, if the table goes by labels, the same states.
+        """
+        spelt = _spell_scopes(scopes)
+        if not spelt:
+            return
+        name = self._name_for(spelt[0])
+        first = self._existing(name, spelt[0], "variable")
+        checked = potential_table(name, first, table)
+        by_labels = not is_bare(table, len(first))
+        for leader, column in zip(first, zip(*spelt, strict=True), strict=True):
+            for variable in self._existing("add_factors", column, "variable"):
+                if variable.states is not leader.states:
+                    _check_alike(leader, variable, by_labels=by_labels)
+        for scope in spelt:
+            name = self._name_for(scope)
+            self._factors[name] = Potential(name, scope, checked)
+        self._model = None
+
+    @collecting_rarely
     def freeze(self) -> Model:
         """The network as it stands, numbered for inference. Later additions do not affect it."""
         if self._model is None:
@@ -129,6 +165,14 @@ class BaseNetwork:
         if not labels:
             raise ModelError(f"{name}: a variable needs at least one state")
         return name, labels
+
+    def _name_for(self, scope: Sequence[str]) -> str:
+        name = plain = f"f({','.join(scope)})"
+        serial = len(self._factors)
+        while name in self._factors or name in self._variables:
+            serial += 1
+            name = f"{plain}#{serial}"
+        return name
 
     def _unused(self, name: Label) -> str:
         text = spell(name)
@@ -146,6 +190,33 @@ class BaseNetwork:
             raise ModelError(
                 f"{owner}: unknown {role} {name!r} (it must be added first); {hint(name, self._variables)}"
             ) from None
+
+
+def _spell_scopes(scopes: Iterable[Iterable[Label]]) -> list[tuple[str, ...]]:
+    """The names in each scope. All the scopes have one length, and none names a variable twice."""
+    if isinstance(scopes, str) or not isinstance(scopes, Iterable):
+        raise ModelError(f"add_factors: the scopes must be a list of lists of variables, not {scopes!r:.60}")
+    if isinstance(scopes, np.ndarray) and scopes.ndim == 2 and scopes.size:
+        rows: list[Any] = list(zip(*scopes.T.tolist(), strict=True))
+    else:
+        rows = list(scopes)
+    is_spelt = set(map(type, rows)) <= {list, tuple} and set(map(type, chain.from_iterable(rows))) <= {str}
+    if is_spelt and sum(map(len, map(set, rows))) == sum(map(len, rows)):
+        spelt = list(map(tuple, rows))
+    else:
+        spelt = [spell_distinct(row, "add_factors", "variable") for row in rows]
+    if len(set(map(len, spelt))) > 1:
+        odd = next(scope for scope in spelt if len(scope) != len(spelt[0]))
+        raise ModelError(f"add_factors: {spelt[0]} and {odd} differ in length, so they cannot share a table")
+    return spelt
+
+
+def _check_alike(one: Variable, other: Variable, *, by_labels: bool) -> None:
+    if len(one.states) != len(other.states) or (by_labels and one.states != other.states):
+        raise ModelError(
+            f"add_factors: {one.name} and {other.name} cannot share an axis of the table, since "
+            f"their states are ({listing(one.states)}) and ({listing(other.states)})"
+        )
 
 
 def check_size(what: str, variables: float, entries: float) -> None:
