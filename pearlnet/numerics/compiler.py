@@ -1,24 +1,21 @@
 """Handing a kernel to numba. All compiler options are set here."""
 
-import hashlib
 import inspect
-import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import event
 from numba.extending import overload
 
 from . import lowering
+from .boxing import Pipeline
+from .cache import KernelCache
 
 # No fastmath: fused or reordered arithmetic would not give the interpreter's bits.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SMALL = 1000  # bytes of bytecode; calling such a helper would cost about as much as its work
-_NOTICE = "pearlnet: compiling the inner loops for this machine (a few seconds, cached for next time)"
 
 _PACKAGE = __name__.partition(".")[0]
 _registered: set[FunctionType] = set()
@@ -33,16 +30,10 @@ def compile_kernel(function: Callable[..., Any], inlined: set[Any]) -> Callable[
         for helper in helpers - _registered - inlined:
             _register(helper, _copy(helper, inlined))
             _registered.add(helper)
-    # numba's cache notices changes to the kernel's own file only, so name the kernel after all its sources.
-    numerics = Path(__file__).parent.glob("*.py")
-    files = {*numerics, *(Path(inspect.unwrap(f).__code__.co_filename) for f in (function, *helpers))}
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()
-    named = _copy(function, inlined)
-    named.__qualname__ = f"{function.__name__}_{digest[:12]}"
-    try:
-        compiled: Callable[..., Any] = numba.njit(named, cache=True, nogil=True, **_OPTIONS)
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        compiled = numba.njit(named, nogil=True, **_OPTIONS)
+    compiled: Callable[..., Any] = numba.njit(
+        _copy(function, inlined), nogil=True, pipeline_class=Pipeline, **_OPTIONS
+    )
+    compiled._cache = KernelCache(function)  # type: ignore[attr-defined]
     return compiled
 
 
@@ -72,20 +63,3 @@ def _copy(function: FunctionType, inlined: set[Any]) -> FunctionType:
 def _register(helper: FunctionType, body: FunctionType) -> None:
     small = len(body.__code__.co_code) < _SMALL
     overload(helper, jit_options=_OPTIONS | {"forceinline": small}, strict=False)(lambda *_: body)
-
-
-class _Notice(event.Listener):  # type: ignore[misc]
-    """Says once why the program has paused. Loading from the cache raises no such event."""
-
-    said = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(_PACKAGE + "."):
-            self.said = True
-            print(_NOTICE, file=sys.stderr, flush=True)
-
-    def on_end(self, ended: Any) -> None:
-        """Nothing to add."""
-
-
-event.register("numba:compile", _Notice())

@@ -9,11 +9,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
-from . import cells, wide
+from . import cells, interrupts, wide
 from .packing import TINY
 
 _DOUBLE = ir.DoubleType()
@@ -235,3 +236,25 @@ def _across_lanes(function: Any, comparison: str) -> None:
 
 _across_lanes(cells.highest, ">")
 _across_lanes(cells.lowest, "<")
+
+
+_FLAG_KEY = "pearlnet_flag_key"  # a symbol rather than an address, which could not be cached
+binding.add_symbol(_FLAG_KEY, interrupts.FLAG_KEY.value)
+
+
+def _abandoned(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Whether this thread has a flag, and it is set."""
+    byte = ir.IntType(8)
+    module = builder.module
+    key = module.globals.get(_FLAG_KEY) or ir.GlobalVariable(module, byte, _FLAG_KEY)
+    get = cgutils.get_or_insert_function(module, ir.FunctionType(key.type, [key.type]), "PyThread_tss_get")
+    flag = builder.call(get, [key])
+    answer = cgutils.alloca_once_value(builder, cgutils.false_bit)
+    with builder.if_then(cgutils.is_not_null(builder, flag)):
+        builder.store(cgutils.is_not_null(builder, builder.load_atomic(flag, "monotonic", 1)), answer)
+    return builder.load(answer)
+
+
+PRIMITIVES.add(interrupts.abandoned)
+type_callable(interrupts.abandoned)(lambda context: lambda: types.boolean)
+lower_builtin(interrupts.abandoned)(_abandoned)

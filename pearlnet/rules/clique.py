@@ -15,11 +15,14 @@ offset for each place in its span.
 """
 
 from ..numerics.cells import Cells, number
+from ..numerics.interrupts import abandoned
 from .spec import AT, SLOTS
 
 BLOCKS, OPERANDS, RECORDS = range(3)
 SLOT, SPAN, OFFSETS, PARTIAL, RECORD = range(5)
 TABLE = -1  # the SLOT of an operand that is a table
+
+_BLOCKS_PER_LOOK = 16  # at whether Ctrl-C was pressed; a clique of one block never looks
 
 
 def clique_rule(
@@ -39,6 +42,8 @@ def clique_rule(
         scratch[records[PARTIAL] + i] = number(out, 1.0)
 
     for block in range(blocks):
+        if block % _BLOCKS_PER_LOOK == 1 and abandoned():
+            return
         for j in range(last):
             record = records[j * RECORD :]
             start = spec[record[OFFSETS] + block]
