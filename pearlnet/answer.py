@@ -154,5 +154,5 @@ class Solver(Protocol):
 
 
 def impossible_at(where: str) -> ImpossibleEvidence:
-    """The error for evidence that leaves some vertex with no possible state."""
+    """The error for a node that has no possible state. Whoever has the network uses ``clash.impossible``."""
     return ImpossibleEvidence(f"the evidence is impossible: it leaves no possible state at {where}")

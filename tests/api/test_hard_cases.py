@@ -183,9 +183,9 @@ def test_rare_causes(run, schedule, prior):
 
 @both
 @on_trees
-def test_impossible_evidence_is_an_error_that_says_where(run, method):
+def test_impossible_evidence_is_an_error_that_names_the_clash(run, method):
     net = network(("A", "", 0.3), ("B", "A", 1, 0), ("C", "B", 0.8, 0.1))
-    with pytest.raises(pn.ImpossibleEvidence, match=r"at \W?[AB]"):
+    with pytest.raises(pn.ImpossibleEvidence, match="A=y and B=n cannot both hold"):
         run(net, {"A": "y", "B": "n"}, method=method)
 
 

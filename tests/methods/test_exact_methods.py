@@ -91,9 +91,12 @@ def test_a_deterministic_loop(run):
 
 
 @every_run
-@pytest.mark.parametrize("evidence", [{"A": "y", "B": "n"}, {"D": "y"}])
-def test_impossible_evidence_names_a_place(run, evidence):
-    with pytest.raises(pn.ImpossibleEvidence, match=r"no possible state at .*[ABCD]"):
+@pytest.mark.parametrize(
+    ("evidence", "reason"),
+    [({"A": "y", "B": "n"}, "A=y and B=n cannot"), ({"A": "y", "D": "y"}, ": D=y has")],
+)
+def test_impossible_evidence_names_the_clash(run, evidence, reason):
+    with pytest.raises(pn.ImpossibleEvidence, match=reason):
         run(nets.xor_of_copies(), evidence)
 
 

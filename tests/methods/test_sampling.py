@@ -112,6 +112,65 @@ def test_chains_that_do_not_mix_are_unconverged_even_if_all_start_in_one_mode(ca
         assert result.unmixed
 
 
+def causes_of(child, count, prior):
+    net = network(*((f"C{i}", "", prior) for i in range(count)))
+    child(net, list(net))
+    return net
+
+
+def table_of(chance):
+    """A child whose chance of y is a function of how many causes are y."""
+
+    def child(net, causes):
+        counts = len(causes) - np.indices([2] * len(causes)).sum(axis=0).ravel()
+        add(net, "E", causes, *(chance(count, len(causes)) for count in counts))
+
+    return child
+
+
+def and_gate(net, causes):
+    """All the causes are needed, unless the leak forces the effect. It comes as "y" either way."""
+    states = ["y", "n", "forced"]
+    effects = dict.fromkeys(causes, np.eye(3)[:2])
+    strongest = pn.NoisyMax(effects, leak=[1 - 1e-12, 0, 1e-12], order=states)
+    net.add("E", states, causes, strongest)
+
+
+AND = table_of(lambda count, of: 1 if count == of else 1e-12)
+NEARLY_ALL = table_of(lambda count, of: 1 if count >= of - 1 else 1e-12)
+MOAT = table_of(lambda count, of: 1 if count == of or count < of - 3 else 1e-30)
+
+
+@pytest.mark.parametrize(
+    ("child", "count", "prior", "seen"),
+    [
+        (AND, 12, 0.2, "y"),
+        (AND, 10, 0.1, "y"),
+        (AND, 14, 0.15, "y"),
+        (NEARLY_ALL, 14, 0.15, "y"),
+        (MOAT, 14, 0.8, "y"),
+        (and_gate, 12, 0.2, ["y", "forced"]),
+        (and_gate, 30, 0.45, ["y", "forced"]),
+    ],
+)
+def test_a_mode_behind_a_large_table_or_gate_is_not_missed(child, count, prior, seen):
+    net = causes_of(child, count, prior)
+    exact = pn.infer(net, {"E": seen})
+    for seed in range(3):
+        result = gibbs(net, {"E": seen}, seed=seed)
+        if result.status == "sampled":
+            assert result["C0"]["y"] == pytest.approx(exact["C0"]["y"], abs=0.01)
+        else:
+            assert result.unmixed
+
+
+def test_a_large_table_with_no_trap_is_sampled():
+    net = causes_of(table_of(lambda count, of: 0.05 + 0.9 * count / of), 12, 0.2)
+    result = gibbs(net, {"E": "y"})
+    assert result.status == "sampled"
+    assert standard_scores(result, enumerate_beliefs(net, {"E": "y"})[0]).max() < 5
+
+
 def test_zeros_that_leave_one_mode_are_no_obstacle():
     net = pn.Network()
     result = gibbs(net, {nets.add_chain(net, "X", 2000): "y"})

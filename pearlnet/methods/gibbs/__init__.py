@@ -9,15 +9,17 @@ import numpy as np
 
 from ...answer import Answer, Belief, Readout, Status
 from ...errors import TooLarge
+from ...model.clash import impossible
 from ...model.evidence import Findings
 from ...model.frozen import Model
+from ...model.support import Flags, NoState
 from ...numerics import jit
-from ...numerics.arrays import Floats
+from ...numerics.arrays import Floats, Ints
 from ...numerics.packing import pack
 from ...options import Settings
 from .chains import Chains
-from .scouts import Scouts
-from .support import Flags
+from .peaks import peaks
+from .scouts import PeakScouts, Scouts
 from .sweeps import Sweeper
 
 _BATCHES = 20  # in each chain
@@ -36,11 +38,17 @@ class GibbsSolver:
         self._sweeper = Sweeper(model)
 
     def solve(self, findings: Findings) -> Answer:
+        try:
+            return self._sample(findings)
+        except NoState:
+            raise impossible(self.model, findings) from None
+
+    def _sample(self, findings: Findings) -> Answer:
         model = self.model
         sweeps = self.settings.chains * self.settings.samples
         jit.expect(sweeps * self._sweeper.steps)
         chains = Chains(model, self._sweeper, findings, self.settings.seed)
-        batches, tally, squares = self._run(chains)
+        batches, tally, squares, states = self._run(chains)
         beliefs = np.where(chains.varies, tally[: len(chains.owner)], chains.open)
         beliefs /= np.bincount(chains.owner, beliefs)[chains.owner]
         errors, disagree = _spread(batches, beliefs)
@@ -48,6 +56,9 @@ class GibbsSolver:
         if not unmixed and len(chains.free):
             stays, unmixed = Scouts(chains, tally, squares, sweeps).run()
             errors = np.hypot(errors, stays[chains.owner] / sweeps)  # one more stay is within chance
+        if not unmixed and len(chains.free):
+            gains, unmixed = PeakScouts(chains, beliefs, sweeps).run(peaks(chains, tally, beliefs, states))
+            errors = np.hypot(errors, gains / sweeps)
         by_variable = zip(model.variables, np.split(errors * chains.varies, model.state_at[1:]), strict=False)
         details = {
             "standard_error": {v.name: Belief(v.name, v.states, error) for v, error in by_variable},
@@ -56,8 +67,10 @@ class GibbsSolver:
         status = Status.UNCONVERGED if unmixed else Status.SAMPLED
         return Answer(model, "gibbs", status, Readout(findings, pack(beliefs), None), details=details)
 
-    def _run(self, chains: Chains) -> tuple[Floats, Floats, Floats]:
-        """Batch means, shaped (chains, batches, states); and the sums of the tallies and of their squares."""
+    def _run(self, chains: Chains) -> tuple[Floats, Floats, Floats, Ints]:
+        """Batch means, shaped (chains, batches, states); the sums of the tallies and of their squares; and
+        where the last chain ended.
+        """
         samples = self.settings.samples
         count = self.settings.chains
         progress = self.settings.progress
@@ -70,7 +83,7 @@ class GibbsSolver:
             if states is None:
                 raise TooLarge(
                     "Gibbs sampling found no state that the tables and the evidence allow, "
-                    'so the evidence may be impossible; "junction-tree" would tell'
+                    'so the evidence may be impossible; "junction-tree" would tell, if it fits'
                 )
             chains.sweep(states, max(_SHORTEST_BURN_IN, int(samples * _BURN_IN)))
             for batch, length in enumerate(lengths):
@@ -80,7 +93,8 @@ class GibbsSolver:
                 squares = squares + tally**2
                 if progress:
                     progress(chain * samples + sum(lengths[: batch + 1]), count * samples)
-        return batches, total, squares
+        assert states is not None
+        return batches, total, squares, states
 
 
 def _spread(batches: Floats, beliefs: Floats) -> tuple[Floats, Flags]:

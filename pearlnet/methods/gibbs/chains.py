@@ -6,8 +6,8 @@ import numpy as np
 
 from ...model.evidence import Findings, all_weights
 from ...model.frozen import Model
+from ...model.support import Support
 from ...numerics.arrays import Floats, Ints
-from .support import Support
 from .sweeps import Sweeper
 
 
@@ -18,8 +18,8 @@ class Chains:
         self.model = model
         self._sweeper = sweeper
         self.rng = np.random.default_rng(seed)
-        self._weights = all_weights(model, findings)[0]
-        self.support = Support(model, self._weights)
+        self.weights = all_weights(model, findings)[0]
+        self.support = Support(model, self.weights)
         self.owner = np.repeat(np.arange(len(model.variables)), model.cards)  #: by state: its variable
         self.open = self.support.open_states()
         undecided = np.bincount(self.owner, self.open) > 1
@@ -30,5 +30,5 @@ class Chains:
         """Move one chain on, except for the ``held`` variables, and return the tally of ``Sweeper.run``."""
         free = np.setdiff1d(self.free, held) if held else self.free
         tally = np.zeros(len(self.owner) + len(self.model.families.tables))
-        self._sweeper.run(states, free, self._weights, sweeps, self.rng, tally)
+        self._sweeper.run(states, free, self.weights, sweeps, self.rng, tally)
         return tally

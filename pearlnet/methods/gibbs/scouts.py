@@ -7,17 +7,19 @@ and then let go. A place is likely to matter only if a scout stays long.
 A *place* is a state of a variable or an entry of a table, numbered as in a sweep's tally. The
 variable or table is its *group*. Every rare state is visited or proved impossible. Rare entries,
 which reveal modes made of states that are each common, are too many for that and are sampled.
+In a large table or gate a sample would miss the one that matters, so its ``peaks`` get scouts too.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 
 import numpy as np
 
+from ...model.support import Flags
 from ...numerics.arrays import Floats, Ints
 from .chains import Chains
-from .support import Flags
+from .peaks import Peak
 
 _RARE = 0.02  # a place is rare under this share of an even split of its group
 _FEW_BATCHES = 20  # it is also rare if its visits fall in fewer: a short stay in a mode may be luck
@@ -28,6 +30,8 @@ _SCOUTS = 48  # for the states, unless more are needed, and as many again for th
 _MOST_SCOUTS = 512
 _HOLD = 50  # sweeps for which a scout is held in place
 _LOOK = 20  # sweeps between looks at whether a scout is back
+_ASTRAY = 0.2  # standard deviations of one draw, by which a look must exceed a belief for a scout to be away
+_LEAST_PATIENCE = 200  # sweeps; by chance alone, a scout is not astray at ten looks running
 
 _Start = tuple[Ints, list[int]]  # every variable's state, and the variables to hold
 
@@ -133,3 +137,50 @@ class Scouts:
         cards = self._chains.model.cards
         states = np.unravel_index(place - self._first[group], [cards[v] for v in scope])
         return dict(zip(scope, map(int, states), strict=True))
+
+
+class PeakScouts:
+    """Starts a scout at each peak. It is away for as long as it favours some state above its belief.
+
+    Counting visits would not do, since in a large table every entry is rare.
+    """
+
+    def __init__(self, chains: Chains, beliefs: Floats, sweeps: int) -> None:
+        self._chains = chains
+        self._beliefs = beliefs
+        self._margin = _ASTRAY * np.sqrt(beliefs * (1 - beliefs)) + 1 / sweeps
+        self._patience = max(_LEAST_PATIENCE, _LONG_STAY * sweeps)
+
+    def run(self, peaks: Iterable[Peak]) -> tuple[Floats, set[int]]:
+        """By state, the most sweeps that one stay gained for its variable; and the variables that stuck."""
+        chains = self._chains
+        gains = np.zeros(len(chains.model.variables))
+        for states, held in self._starts(list(peaks)):
+            chains.sweep(states, _HOLD, held=held)
+            away = chains.varies & np.isin(chains.owner, held)
+            gained = np.zeros(len(away))
+            for _ in range(1 + int(self._patience / _LOOK)):
+                excess = chains.sweep(states, _LOOK)[: len(away)] / _LOOK - self._beliefs
+                away &= excess > self._margin
+                gained += away * excess * _LOOK
+                if not away.any():
+                    break
+            np.maximum.at(gains, chains.owner, gained)
+            if away.any():
+                return gains[chains.owner], set(chains.owner[away].tolist())
+        return gains[chains.owner], set()
+
+    def _starts(self, waiting: list[Peak]) -> Iterator[_Start]:
+        """One scout serves all the peaks that are possible together."""
+        chains = self._chains
+        for _ in range(_MOST_SCOUTS):
+            wishes: Peak = {}
+            for peak in waiting:
+                if all(wishes.get(v, x) == x for v, x in peak.items()):
+                    wishes |= peak
+            if not wishes or (states := chains.support.find(chains.rng, wishes)) is None:
+                return
+            granted = {v: x for v, x in wishes.items() if states[v] == x}
+            # The first has been granted as far as it ever can be.
+            waiting = [peak for peak in waiting[1:] if not peak.items() <= granted.items()]
+            yield states, list(granted)

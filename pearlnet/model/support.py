@@ -1,0 +1,202 @@
+"""Finding joint states that have some probability: to start a Gibbs chain, or to see which evidence clashes.
+
+The zeros in the tables are constraints. The search backtracks, keeps them arc-consistent, and
+restarts with the variables of the most troublesome tables first. Sets are the bits of an int.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..numerics.arrays import Floats, Ints
+from .frozen import Model
+
+_PATIENCE = [int(20 * 1.5**restart) for restart in range(14)]  # dead ends in each attempt
+_ENTRIES_PER_STEP = 4000  # of a table: a set of so many takes as long to handle as a line of Python
+
+Flags = NDArray[np.bool_]
+_Rows = list[list[int]]  # by variable of a table and then state: the non-zero entries that have it
+
+
+class NoState(Exception):
+    """It is proved that no joint state is possible."""
+
+
+class GaveUp(Exception):
+    """The search met too many dead ends, or used up its steps."""
+
+
+class _Decision(NamedTuple):
+    position: int  #: in the order of the search
+    states: int
+    trail: int  #: its length before
+
+
+class Support:
+    """The joint states that the evidence's ``weights`` allow, and the tables or just those of ``families``.
+
+    Raises ``NoState`` on finding that there is none, and ``GaveUp`` after this many ``steps`` in all.
+    """
+
+    def __init__(
+        self, model: Model, weights: Floats, families: set[int] | None = None, steps: float = math.inf
+    ) -> None:
+        self._model = model
+        self._steps_left = steps
+        chained = model.chained
+        at = model.state_at
+        cards = chained.cards.tolist()
+        self._domains = [bits(weights[at[v] : at[v + 1]] > 0) for v in range(len(model.variables))]
+        self._domains += [(1 << card) - 1 for card in cards[len(model.variables) :]]
+        self._constraints: dict[int, tuple[list[int], _Rows]] = {}
+        self._cost: dict[int, int] = {}
+        self._watching: list[list[int]] = [[] for _ in cards]
+        owners = [*range(len(model.scopes)), *(gate for gate, _ in model.links)]
+        with_zeros = np.minimum.reduceat(chained.tables, chained.table_at[:-1]) == 0 if cards else []
+        for f in np.flatnonzero(with_zeros).tolist():
+            if families is None or owners[f] in families:
+                self._constrain(f, cards)
+        self._trouble = [0] * len(cards)
+        self._trail: list[tuple[int, int]] = []  # (variable, its domain before)
+        if not self._propagate(self._constraints):
+            raise NoState
+        self._trail.clear()
+
+    def open_states(self) -> Flags:
+        """For each state of the model, whether it is not plainly impossible."""
+        cards = enumerate(self._model.cards)
+        return np.array([self._domains[v] >> x & 1 for v, card in cards for x in range(card)], bool)
+
+    def find(self, rng: np.random.Generator, wishes: Mapping[int, int]) -> Ints | None:
+        """A possible state, drawn with no regard to its probability; None if the search gives up.
+
+        Each wished-for state is taken unless it is impossible along with the wishes granted before it.
+        """
+        try:
+            domains = self._search({v: 1 << x for v, x in wishes.items()}, range(len(self._domains)), rng)
+        except GaveUp:
+            return None
+        return np.array([domain.bit_length() - 1 for domain in domains[: len(self._model.cards)]], np.int64)
+
+    def refused(self, wishes: Mapping[int, int], *, plainly: bool = False) -> list[int]:
+        """The variables whose wished-for set of states is impossible along with those granted before it.
+
+        With ``plainly``, which is quick, only as far as arc consistency shows.
+        """
+        constrained = [] if plainly else [v for v, tables in enumerate(self._watching) if tables]
+        domains = self._search(wishes, constrained, np.random.default_rng(0))
+        return [v for v, states in wishes.items() if not domains[v] & states]
+
+    def is_constrained(self, v: int) -> bool:
+        """Whether some table with a zero has this variable."""
+        return bool(self._watching[v])
+
+    def spend(self, steps: int) -> None:
+        """Count some work, in steps of about a line of Python."""
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise GaveUp
+
+    def _constrain(self, f: int, cards: list[int]) -> None:
+        chained = self._model.chained
+        scope = chained.scope[chained.scope_at[f] : chained.scope_at[f + 1]].tolist()
+        table = chained.tables[chained.table_at[f] : chained.table_at[f + 1]]
+        shape = [cards[v] for v in scope] or [1]
+        self._cost[f] = sum(shape) * (1 + len(table) // _ENTRIES_PER_STEP) + 4 * len(shape)
+        self.spend(8 * self._cost[f])
+        self._constraints[f] = scope, _rows(table.reshape(shape))
+        for v in scope:
+            self._watching[v].append(f)
+
+    def _search(self, wishes: Mapping[int, int], rest: Iterable[int], rng: np.random.Generator) -> list[int]:
+        """The domains once the wishes have been heard, and the ``rest`` have one state each."""
+        for patience in _PATIENCE:
+            by_trouble = sorted(rest, key=lambda v: -self._trouble[v])
+            self.spend(len(wishes) + len(by_trouble) + len(self._domains) // 100)
+            try:
+                if self._descend([*wishes, *by_trouble], wishes, rng, patience):
+                    return list(self._domains)
+            finally:
+                self._undo(0)
+        raise GaveUp
+
+    def _descend(
+        self, order: list[int], wishes: Mapping[int, int], rng: np.random.Generator, patience: int
+    ) -> bool:
+        position = 0
+        decisions: list[_Decision] = []
+        while position < len(order):
+            v = order[position]
+            domain = self._domains[v]
+            chosen = domain & wishes[v] if position < len(wishes) else _any_one(domain, rng)
+            if chosen in (0, domain):
+                position += 1
+                continue
+            decisions.append(_Decision(position, chosen, len(self._trail)))
+            while not self._narrow(order[position], chosen):
+                if not decisions:
+                    raise NoState
+                if (patience := patience - 1) < 0:
+                    return False
+                failed = decisions.pop()
+                self._undo(failed.trail)
+                position = failed.position
+                chosen = ~failed.states
+        return True
+
+    def _narrow(self, v: int, allowed: int) -> bool:
+        self._trail.append((v, self._domains[v]))
+        self._domains[v] &= allowed
+        return self._propagate(self._watching[v])
+
+    def _undo(self, length: int) -> None:
+        while len(self._trail) > length:
+            v, self._domains[v] = self._trail.pop()
+
+    def _propagate(self, changed: Iterable[int]) -> bool:
+        """Drop the states that no entry of some table supports. False if a table is left with none."""
+        domains = self._domains
+        waiting = dict.fromkeys(changed)
+        while waiting:
+            f, _ = waiting.popitem()
+            self.spend(self._cost[f])
+            scope, rows = self._constraints[f]
+            alive = -1 if scope else 0
+            for v, by_state in zip(scope, rows, strict=False):
+                alive &= sum(entries for x, entries in enumerate(by_state) if domains[v] >> x & 1)
+            if not alive:
+                for v in scope:
+                    self._trouble[v] += 1
+                return False
+            for v, by_state in zip(scope, rows, strict=True):
+                supported = sum(1 << x for x, entries in enumerate(by_state) if entries & alive)
+                if supported != domains[v]:
+                    self._trail.append((v, domains[v]))
+                    domains[v] = supported
+                    waiting |= {other: None for other in self._watching[v] if other != f}
+        return True
+
+
+def bits(members: Flags) -> int:
+    """The set of the positions that are true."""
+    return int.from_bytes(np.packbits(members, bitorder="little").tobytes(), "little")
+
+
+def _any_one(domain: int, rng: np.random.Generator) -> int:
+    if domain.bit_count() == 1:
+        return domain
+    states = [x for x in range(domain.bit_length()) if domain >> x & 1]
+    return 1 << states[int(rng.random() * len(states))]
+
+
+def _rows(table: Floats) -> _Rows:
+    possible = table > 0
+    rows = []
+    for axis, card in enumerate(table.shape):
+        states = np.arange(card, dtype=np.int32).reshape(-1, *[1] * (table.ndim - 1 - axis))
+        column = np.broadcast_to(states, table.shape)[possible]
+        rows.append([bits(column == x) for x in range(card)])
+    return rows
