@@ -1,6 +1,6 @@
 """Many cases at once."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 
 from ..answer import Solver, Status
 from ..compiled.exact import ExactSolver
-from ..errors import EvidenceError, ImpossibleEvidence, UnknownName, hint, listing
+from ..errors import EvidenceError, ImpossibleEvidence, TooLarge, UnknownName, hint, listing
 from ..model.case_columns import Encoder, Observed
 from ..model.cases import CaseSource, Column, chunks_of, is_frame
 from ..model.evidence import Finding, weights_of
 from ..model.frozen import Model
 from ..model.labels import Label, spell
 from ..numerics.arrays import Floats
+from ..numerics.cells import LANES
 from ..options import Settings
+from ..system.memory import memory_size, shortfall, within_memory
 from ..views.beliefs import data_frame
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 _CELLS_PER_CHUNK = 2**20  # beliefs; bounds the working memory
 _STEPS_PER_CHUNK = 4e9  # about a second, so that a stream keeps flowing on a hard network
 _FEWEST_CASES = 64  # in a chunk; all that a method which takes them one by one gets
+_CHUNK_SHARE = 0.25  # of max_memory; the rest is for the messages
+_BYTES_PER_CELL = 32  # of a chunk: its evidence, its beliefs, and the temporaries of each
 _EXACT_OR_IMPOSSIBLE = np.array([Status.EXACT, Status.IMPOSSIBLE], object)
 
 
@@ -83,7 +87,13 @@ class Batch:
 
 def solve_cases(model: Model, solver: Solver, settings: Settings, cases: Any, keep: Collection[str]) -> Batch:
     """Answer all the cases."""
-    parts = list(stream_cases(model, solver, settings, cases, keep))
+    if isinstance(cases, Sized):
+        _check_room(model, len(cases))
+    parts = []
+    for part in stream_cases(model, solver, settings, cases, keep):
+        parts.append(part)
+        if not isinstance(cases, Sized):  # joining them may take as much again
+            _check_room(model, len(parts) * len(part))
     batch = parts[0] if len(parts) == 1 else _joined(model, parts)
     batch.index = cases.index if is_frame(cases) else None
     return batch
@@ -96,7 +106,7 @@ def stream_cases(
     kept = [*map(spell, [keep] if isinstance(keep, str) else () if keep is None else keep)]
     encoder = Encoder(model, kept)
     seen = set[str]()
-    for chunk in chunks_of(cases, _chunk_size(model, solver)):
+    for chunk in chunks_of(cases, _chunk_size(model, solver, settings.max_memory)):
         seen.update(spell(column.name) for column in chunk.columns)
         if is_frame(cases) or isinstance(cases, CaseSource):  # a later dict may have more keys
             _check_kept(kept, seen)
@@ -111,7 +121,7 @@ def stream_cases(
                     f"no column ({listing(names)}) is a variable; {hint(names[0], model.numbers)}"
                 )
         if isinstance(solver, ExactSolver):
-            found = _side_by_side(model, solver, observed, count, settings.threads)
+            found = _side_by_side(model, solver, observed, count, settings)
         else:
             found = _one_by_one(model, solver, observed, count)
         yield Batch(model, *found, _carried(others, count), index)
@@ -126,15 +136,28 @@ def _check_kept(kept: Sequence[str], columns: Collection[str]) -> None:
             raise UnknownName(f"there is no column {name!r} to keep; {hint(name, sorted(columns))}")
 
 
-def _chunk_size(model: Model, solver: Solver) -> int:
+def _check_room(model: Model, cases: int) -> None:
+    memory = 8 * cases * (model.state_at[-1] + 2)
+    if limit := shortfall(memory):
+        raise TooLarge(
+            f"the answers to {cases:,} cases would need {memory_size(memory)} of memory, and {limit}; "
+            "infer_stream gives them a chunk at a time"
+        )
+
+
+def _chunk_size(model: Model, solver: Solver, max_memory: float) -> int:
     if not isinstance(solver, ExactSolver):
         return _FEWEST_CASES
-    fitting = min(_CELLS_PER_CHUNK / (1 + model.state_at[-1]), _STEPS_PER_CHUNK / (1 + solver.graph.steps))
-    return _FEWEST_CASES * max(1, int(fitting / _FEWEST_CASES))
+    states = 1 + model.state_at[-1]
+    fitting = min(_CELLS_PER_CHUNK / states, _STEPS_PER_CHUNK / (1 + solver.graph.steps))
+    usual = _FEWEST_CASES * max(1, int(fitting / _FEWEST_CASES))
+    allowed = min(usual, _CHUNK_SHARE * max_memory / _BYTES_PER_CELL / states)
+    return LANES * max(1, int(allowed / LANES))
 
 
+@within_memory
 def _side_by_side(
-    model: Model, solver: ExactSolver, observed: dict[int, Observed], count: int, threads: int | None
+    model: Model, solver: ExactSolver, observed: dict[int, Observed], count: int, settings: Settings
 ) -> tuple[Floats, NDArray[np.object_], Floats]:
     soft = any(isinstance(m, Finding) for column in observed.values() for m in column.meanings)
     # A byte a weight, with the cases adjacent, is several times quicker to fill than the solver's layout.
@@ -149,12 +172,15 @@ def _side_by_side(
             states = np.array([-1 if m is None else m for m in meanings], np.int32).take(codes)
             np.equal(np.arange(len(own), dtype=np.int32)[:, None], states, out=own)
             own |= states < 0
-    beliefs, log_evidence = solver.solve_many(weights.T, threads)
+    beliefs, log_evidence = solver.solve_many(
+        weights.T, settings.threads, (1 - _CHUNK_SHARE) * settings.max_memory
+    )
     impossible = log_evidence == -np.inf
     beliefs[impossible] = np.nan
     return beliefs, _EXACT_OR_IMPOSSIBLE.take(impossible), log_evidence + log_scale
 
 
+@within_memory
 def _one_by_one(
     model: Model, solver: Solver, observed: dict[int, Observed], count: int
 ) -> tuple[Floats, NDArray[np.object_], Floats]:
@@ -172,6 +198,7 @@ def _one_by_one(
         beliefs[case] = answer.readout.beliefs
         status[case] = answer.status
         log_evidence[case] = np.nan if answer.log_evidence is None else answer.log_evidence
+        del answer  # whose messages or trace would double the memory of the next case
     return beliefs, status, log_evidence
 
 

@@ -12,10 +12,12 @@ from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
 from ..options import COMPILED, InferOptions, Settings, check_settings
 from ..system.collector import collecting_rarely
+from ..system.memory import within_memory
 from .batch import Batch, solve_cases, stream_cases
 from .result import Result
 
 
+@within_memory
 @collecting_rarely
 def infer(net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[InferOptions]) -> Result:
     """Every variable's belief given the evidence. Exact unless ``method`` says otherwise."""
@@ -28,16 +30,19 @@ def infer(net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[
 class Engine:
     """Plans once for the network as it stands, then answers many queries. Takes ``infer``'s options."""
 
+    @within_memory
     @collecting_rarely
     def __init__(self, net: BaseNetwork, **options: Unpack[InferOptions]) -> None:
         self._model = frozen(net)
         self._settings = check_settings(COMPILED, options)
         self._solver = _solver(self._model, self._settings, None)
 
+    @within_memory
     def infer(self, evidence: Evidence | None = None) -> Result:
         """Every variable's belief given the evidence."""
         return Result(self._solver.solve(check_evidence(self._model, evidence)))
 
+    @within_memory
     def infer_many(self, cases: Any, *, keep: Collection[str] = ()) -> Batch:
         """Answer each of many cases: dicts, or the rows of a DataFrame. A blank is "not observed".
 

@@ -6,18 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..answer import Answer, Readout, Status, impossible_at
+from ..answer import Answer, Readout, Status
 from ..graphs.graph import Graph, Wiring
+from ..model.clash import impossible
 from ..model.evidence import Findings, all_weights
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, aligned
 from ..numerics.cells import LANES, Cells, ints, lanes, plain, reals, shared, width
+from ..numerics.interrupts import abandoned, interruptibly
 from ..numerics.packing import log_of, unpack
 from ..rules.firing import fire
 from ..rules.spec import SLOTS
-from .threads import in_parallel
+from ..system.memory import allowance
+from .threads import cores, in_parallel
 
 _MOST_CELLS_IN_LANES = 2**22  # past this, a copy of the messages for each lane costs more than it saves
+_VISITS_PER_LOOK = 64  # at whether Ctrl-C was pressed
 
 
 class ExactSolver:
@@ -26,45 +30,56 @@ class ExactSolver:
     def __init__(self, method: str, graph: Graph) -> None:
         self.method = method
         self.graph = graph
+        self._cells = graph.size + 1 + graph.inboxes_size + graph.wiring.widest + graph.wiring.work
 
     def solve(self, findings: Findings) -> Answer:
         graph = self.graph
         (beliefs, log_scale) = all_weights(graph.model, findings)
         log_totals = np.empty(1)
         jit.expect(2 * graph.steps)
-        totals = self._run(1, beliefs, log_totals)
+        interruptibly(2 * graph.steps, self._run, 1, beliefs, log_totals)
         if log_totals[0] == -math.inf:
-            towards_roots = graph.wiring.walk[::-1]
-            raise impossible_at(graph.names[towards_roots[totals[towards_roots] == 0][0]])
+            raise impossible(graph.model, findings)
         readout = Readout(findings, beliefs, log_totals.item() + log_scale + graph.families.log_scale)
         messages = 2 * (graph.size - graph.wiring.components)
         return Answer(graph.model, self.method, Status.EXACT, readout, graph, messages)
 
-    def solve_many(self, weights: NDArray[Any], threads: int | None = None) -> tuple[Floats, Floats]:
-        """Beliefs and ln P(e) for ``weights`` shaped (cases, states). An impossible case gets -inf."""
+    def solve_many(
+        self, weights: NDArray[Any], threads: int | None = None, max_memory: float = math.inf
+    ) -> tuple[Floats, Floats]:
+        """Beliefs and ln P(e) for ``weights`` shaped (cases, states). An impossible case gets -inf.
+
+        Every lane of every thread has its own messages, so only as many run as ``max_memory`` allows.
+        """
         cases = len(weights)
         steps = 2 * self.graph.steps
         beliefs = np.empty(weights.shape)
         log_totals = np.empty(cases)
         side_by_side = jit.expect(cases * steps) and cases > 1 and self.graph.cells < _MOST_CELLS_IN_LANES
+        per_thread = 8 * LANES * self._cells
+        spare = max(0.0, max_memory - self.graph.wiring.spec.nbytes)
+        threads = int(allowance((threads or cores()) * per_thread, spare) / per_thread) if side_by_side else 0
 
         def solve(lo: int, hi: int) -> None:
             beliefs[lo:hi] = weights[lo:hi]
-            self._run(LANES if side_by_side else 1, beliefs[lo:hi].ravel(), log_totals[lo:hi])
+            self._run(LANES if threads else 1, beliefs[lo:hi].ravel(), log_totals[lo:hi])
             beliefs[lo:hi] = unpack(beliefs[lo:hi])
 
-        in_parallel(solve, cases, steps, threads if side_by_side else 1)
+        try:
+            in_parallel(solve, cases, steps, max(threads, 1))
+        except MemoryError:  # under an rlimit, each thread's stack and heap count too
+            if not threads:
+                raise
+            return self.solve_many(weights, max_memory=0)
         return beliefs, log_totals + self.graph.families.log_scale
 
-    def _run(self, lanes: int, beliefs: Floats, log_totals: Floats) -> Floats:
-        """Turn some cases' weights into beliefs, and return what each vertex summed to in the last."""
+    def _run(self, lanes: int, beliefs: Floats, log_totals: Floats) -> None:
+        """Turn some cases' weights into beliefs."""
         graph = self.graph
-        cells = graph.size + 1 + graph.inboxes_size + graph.wiring.widest + graph.wiring.work
-        memory = np.empty(cells) if lanes == 1 else aligned(lanes * cells)
+        memory = np.empty(self._cells) if lanes == 1 else aligned(lanes * self._cells)
         memory[: lanes * (graph.size + 1 + graph.inboxes_size)] = 1.0
         kernel = _one_by_one if lanes == 1 else _side_by_side
         kernel.run(graph.wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals)
-        return memory
 
 
 # Two kernels, so that a single query does not wait for the vector version to be compiled.
@@ -111,6 +126,8 @@ def _solve(
             for state in range(states):
                 raw[evidence_at[state] * count + lane] = rows[(first + lane) * states + state]
         for visit in range(2 * vertices):
+            if visit % _VISITS_PER_LOOK == _VISITS_PER_LOOK - 1 and abandoned():
+                return
             inward = visit < vertices
             v = walk[vertices - 1 - visit if inward else visit - vertices]
             spec = specs[spec_at[v] :]

@@ -5,12 +5,14 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from queue import SimpleQueue
 
 from ..numerics.cells import LANES
+from ..numerics.interrupts import interruptibly, on_helpers
 
 _STEPS_PER_THREAD = 1e7  # about a millisecond in lanes; less is not worth starting a thread for
-_STEPS_PER_PIECE = 3e8  # Ctrl-C is heard between pieces
+_STEPS_PER_PIECE = 3e8  # so that threads which are slowed down get fewer pieces
 
 
 def cores() -> int:
@@ -27,10 +29,9 @@ def in_parallel(work: Callable[[int, int], None], items: int, steps_each: float,
     pieces = [(lo, min(lo + piece, items)) for lo in range(0, items, piece)]
     if threads <= 1:
         for lo, hi in pieces:
-            work(lo, hi)
+            interruptibly((hi - lo) * steps_each, work, lo, hi)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda bounds: work(*bounds), pieces))
+    on_helpers([partial(work, lo, hi) for lo, hi in pieces], threads)
 
 
 @contextmanager

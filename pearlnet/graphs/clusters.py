@@ -11,6 +11,7 @@ from ..model.frozen import Families, Model
 from ..model.variables import Variable
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
+from ..numerics.interrupts import interruptibly
 from ..rules.spec import CLIQUE, write_header
 from .clique_blocks import FREE, spec_room, write_tail
 from .graph import NO_PEER, Graph, Wiring, wire
@@ -42,8 +43,12 @@ class ClusterGraph(Graph):
     def __init__(self, model: Model, families: Families, clusters: Clusters, entries: float) -> None:
         self.clusters = clusters
         self.entries = entries
-        jit.expect(_STEPS_PER_VARIABLE * len(clusters.scope) + 4 * entries)
-        wiring, self._scope_at, self._scope = _build.run(*families[:4], *clusters, len(model.variables))
+        steps = _STEPS_PER_VARIABLE * len(clusters.scope)
+        jit.expect(steps + 4 * entries)
+        wiring, self._scope_at, self._scope = interruptibly(
+            steps + entries / _ENTRIES_PER_STEP,
+            lambda: _build.run(*families[:4], *clusters, len(model.variables)),
+        )
         super().__init__(model, families, wiring, np.zeros(len(wiring.spec_at), np.int64))
 
     @cached_property
@@ -95,6 +100,7 @@ class ClusterGraph(Graph):
 
 
 _STEPS_PER_VARIABLE = 300
+_ENTRIES_PER_STEP = 10  # of laying a clique out, which lists its blocks and not its entries
 
 
 @jit.Kernel

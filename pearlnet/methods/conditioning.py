@@ -10,9 +10,10 @@ import numpy as np
 
 from ..answer import Answer, Readout, Status
 from ..compiled.exact import ExactSolver
-from ..errors import ImpossibleEvidence, TooLarge, listing
+from ..errors import ImpossibleEvidence, TooLarge
 from ..graphs.loop_cutset import cut_model, loop_cutset
 from ..graphs.pearl_graph import PearlGraph
+from ..model.clash import impossible
 from ..model.evidence import Finding, Findings, all_weights, weights_of
 from ..model.frozen import Model
 from ..numerics import jit
@@ -54,7 +55,7 @@ class CutsetSolver:
         mixture = _Mixture(cases.count, cut.state_at[-1], self.settings)
         (self._on_tasks if self.settings.runtime == TASKS else self._compiled)(cases, mixture, answer)
         if mixture.peak == -math.inf:
-            raise self._why_impossible(cases)
+            raise impossible(model, findings)
 
         own_states = ranges(np.array(cut.state_at, np.int64)[self.own], np.array(model.cards, np.int64))
         beliefs = mixture.beliefs[own_states]
@@ -115,16 +116,6 @@ class CutsetSolver:
         answer.messages = simulator.messages
         answer.recording = simulator.recorder and simulator.recorder.so_far()
 
-    def _why_impossible(self, cases: "_Instantiations") -> ImpossibleEvidence:
-        """Run the first instantiation alone, to learn where it fails."""
-        others = f", and no other instantiation of {listing(cases.axes)} is possible" if cases.axes else ""
-        try:
-            clamps, _ = cases.clamps(next(cases.batches(1))[1])
-            ExactSolver("pearl", self.graph).solve(cases.findings | clamps)
-        except ImpossibleEvidence as error:
-            return ImpossibleEvidence(f"{error}{others}")
-        return ImpossibleEvidence("the evidence seems impossible to nodes whose messages were lost")
-
     def _refuse_hopeless(self, counts: list[int]) -> None:
         on_tasks = self.settings.runtime == TASKS
         most = min(_MOST_INSTANTIATIONS, _MOST_STEPS / (1 + self.graph.steps))
@@ -134,7 +125,7 @@ class CutsetSolver:
             raise TooLarge(
                 f"the best loop cutset found has {sum(c > 1 for c in counts):,} variables and {spelt} "
                 f"instantiations, and {self.settings.runtime} can try {most:,.0f} on this network; "
-                '"junction-tree" is exact too, and often far quicker'
+                '"junction-tree" is exact too, and often far quicker if it fits; "loopy" is approximate'
             )
 
 

@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..answer import Answer, Readout, Status, impossible_at
+from ..answer import Answer, Readout, Status
 from ..errors import OptionError, printable
+from ..model.clash import impossible
 from ..model.evidence import Evidence, Finding, Findings, all_weights, check_evidence, weights_of
 from ..model.frozen import Model
 from ..model.labels import Label, spell_distinct
 from ..model.network import BaseNetwork, frozen
 from ..model.separation import Names, numbers_of, relevant
+from ..numerics.interrupts import interruptibly
 from ..numerics.packing import pack, unpack
 from ..options import COMPILED, Settings, check_settings
+from ..system.memory import within_memory
 from .elimination_plan import choose_order, fill_buckets
 from .factor import Factor, conditional_name, from_finding, from_packed, from_values
 
@@ -56,6 +59,7 @@ class Posterior(Factor):
         return tuple(step.variable for step in self.trace)
 
 
+@within_memory
 def eliminate(
     net: BaseNetwork,
     query: Names,
@@ -102,15 +106,18 @@ class EliminationSolver:
         beliefs = unpack(all_weights(model, findings)[0])  # already right wherever the state is known
         beyond: dict[int, Factor] = {}  # by id of a step's result: what the later steps know of its variables
         made = {id(step.result) for step in run.trace}
-        for v, step in zip(run.order[::-1], run.trace[::-1], strict=True):
+        for bucket, step in zip(run.buckets[::-1], run.trace[::-1], strict=True):
+            v = bucket.variable
             start = beyond.pop(id(step.result)) if step.result.variables else _ONE / step.result
-            joint = _product([*step.factors, start])
+            joint = interruptibly(bucket.steps, _product, [*step.factors, start])
             if v < len(model.variables):
-                marginal = np.asarray(joint.marginal(step.variable))
+                marginal = np.asarray(interruptibly(bucket.steps, joint.marginal, step.variable))
                 beliefs[at[v] : at[v + 1]] = marginal / marginal.sum()
             for factor in step.factors:
                 if id(factor) in made:
-                    beyond[id(factor)] = joint.marginal(*factor.variables) / factor
+                    beyond[id(factor)] = (
+                        interruptibly(bucket.steps, joint.marginal, *factor.variables) / factor
+                    )
         readout = Readout(findings, pack(beliefs), run.rest.log_total)
         return Answer(model, "elimination", Status.EXACT, readout, details={"trace": run.trace})
 
@@ -129,29 +136,26 @@ class _Elimination:
         copies: int,
     ) -> None:
         tables = _Tables(model, findings, set(needed), query)
-        self.order = _order(model, settings, tables, query)
+        order = _order(model, settings, tables, query)
         cards = model.chained.cards.tolist()
-        buckets, left = fill_buckets(tables.scopes, self.order, cards, copies, settings.max_memory)
+        self.buckets, left = fill_buckets(tables.scopes, order, cards, copies, settings.max_memory)
         factors = tables.factors
         steps = []
-        for done, bucket in enumerate(buckets, 1):
+        for done, bucket in enumerate(self.buckets, 1):
             name = tables.names[bucket.variable]
             used = tuple(factors[f] for f in bucket.factors)
-            result = _product(used).sum_out(name)
+            product = interruptibly(bucket.steps, _product, used)
+            result = interruptibly(bucket.steps, product.sum_out, name)
+            del product  # before the next is made
             result.name = f"f{done}({', '.join(result.variables)})"
             factors.append(result)
             steps.append(Step(name, used, result))
             if settings.progress:
-                settings.progress(done, len(buckets))
+                settings.progress(done, len(self.buckets))
         self.trace = Trace(steps)
         self.rest = _product([_ONE, *(factors[f] for f in left)])
         if self.rest.log_total == -math.inf:
-            places = [
-                *((f, f.name) for f in factors[: len(tables.scopes)]),
-                *((s.result, s.variable) for s in steps),
-            ]
-            zeros = (place for factor, place in places if factor.log_total == -math.inf)
-            raise impossible_at(next(zeros, ", ".join(self.rest.variables)))
+            raise impossible(model, findings)
 
 
 class _Tables:

@@ -12,10 +12,12 @@ from ..graphs.clique_blocks import FREE
 from ..graphs.junction.ordering import HOPELESS, best_elimination
 from ..model.frozen import Model
 from ..numerics.arrays import Ints
+from ..system.memory import ADDRESSABLE, shortfall
 
 _SLOWNESS = 20  # of a Factor against a compiled clique, which justifies a longer search for an order
 _BYTES_PER_ENTRY = 12
 _COPIES_AT_WORK = 5  # of the largest product: its operands, its temporaries and its sum
+_APPROXIMATE = 'infer approximates each belief in little memory with the methods "join-graph" and "loopy"'
 
 
 class Bucket(NamedTuple):
@@ -23,6 +25,12 @@ class Bucket(NamedTuple):
 
     variable: int
     factors: list[int]
+    entries: int  #: of their product
+
+    @property
+    def steps(self) -> int:
+        """Roughly the work of that product, in the steps of a kernel."""
+        return _SLOWNESS * self.entries
 
 
 def choose_order(
@@ -38,7 +46,10 @@ def choose_order(
     fixed[list(free)] = FREE
     found = best_elimination(families, fixed, uses=_SLOWNESS)
     if found.entries >= HOPELESS:
-        raise _too_large(f"factors of more than {HOPELESS:.0e} entries")
+        raise TooLarge(
+            f"variable elimination would need factors of more than {HOPELESS:.0e} entries, "
+            f'which is beyond "junction-tree" too; {_APPROXIMATE}'
+        )
     return _ending_with(query, found.order.tolist(), found.around_at, found.around)
 
 
@@ -75,7 +86,9 @@ def fill_buckets(
     waiting: list[list[int]] = [[] for _ in range(len(order) + 1)]
     scopes = list(scopes)
     kept = 0
+    sizes = []
     largest = 0
+    memory = 0
     for f, scope in enumerate(scopes):
         waiting[_first_step(scope, step_of)].append(f)
     for k, factors in enumerate(waiting):
@@ -85,19 +98,22 @@ def fill_buckets(
             waiting[_first_step(rest := list(joint - {order[k]}), step_of)].append(len(scopes))
             scopes.append(rest)
             kept += entries // cards[order[k]]
+        sizes.append(entries)
         largest = max(largest, entries)
-        if _BYTES_PER_ENTRY * (copies * kept + _COPIES_AT_WORK * largest) > min(max_memory, HOPELESS):
-            size = f"{largest:,}" if largest < 1e15 else f"about 1e{math.log10(largest):.0f}"
-            raise _too_large(f"more than max_memory, {max_memory:.3g} bytes (one factor has {size} entries)")
-    return [*map(Bucket, order, waiting)], waiting[-1]
+        memory = _BYTES_PER_ENTRY * (copies * kept + _COPIES_AT_WORK * largest)
+        if memory > ADDRESSABLE:
+            break
+    if limit := shortfall(memory, max_memory):
+        size = f"{largest:,}" if largest < 1e15 else f"about 1e{math.log10(largest):.0f}"
+        advice = _APPROXIMATE
+        if not shortfall(memory):
+            advice = 'raise max_memory, or use infer with the method "junction-tree", which needs less'
+        raise TooLarge(
+            f"variable elimination would need too much memory: one factor has {size} entries, "
+            f"and {limit}; {advice}"
+        )
+    return [*map(Bucket, order, waiting, sizes)], waiting[-1]
 
 
 def _first_step(scope: Sequence[int], step_of: Mapping[int, int]) -> int:
     return min([step_of.get(v, len(step_of)) for v in scope], default=len(step_of))
-
-
-def _too_large(need: str) -> TooLarge:
-    return TooLarge(
-        f'variable elimination would need {need}; "junction-tree" needs less, '
-        'and "join-graph" and "loopy" give approximate answers in little memory'
-    )

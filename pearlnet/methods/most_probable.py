@@ -11,19 +11,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..answer import impossible_at
 from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
 from ..graphs.junction.junction_tree import junction_tree
+from ..model.clash import impossible
 from ..model.evidence import Evidence, all_weights, check_evidence
 from ..model.network import BaseNetwork, frozen
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, starts
 from ..numerics.cells import Cells, highest, ints, maximising, plain, unrounded
+from ..numerics.interrupts import abandoned, interruptibly
 from ..numerics.packing import logs_of
 from ..options import COMPILED, check_settings
 from ..rules.firing import compute
 from ..rules.spec import FIRST_CHILD
+from ..system.memory import within_memory
 
 _STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
 
@@ -43,6 +45,7 @@ class MostProbable:
             return float(np.exp(self.log_probability))
 
 
+@within_memory
 def most_probable(
     net: BaseNetwork, evidence: Evidence | None = None, *, max_memory: float | None = None
 ) -> MostProbable:
@@ -56,7 +59,9 @@ def most_probable(
     findings = check_evidence(model, evidence)
     graph = junction_tree(model, findings, families=model.expanded, max_memory=settings.max_memory, copies=2)
     weights, log_scale = all_weights(model, findings)
-    states, logs = _max_product(graph, weights)
+    states, logs = interruptibly(_STEPS_PER_WIDE * graph.steps, _max_product, graph, weights)
+    if -math.inf in logs:
+        raise impossible(model, findings)
     log_probability = math.fsum(logs) + log_scale + graph.families.log_scale
     labels = {variable.name: variable.states[x] for variable, x in zip(model.variables, states, strict=True)}
     return MostProbable(labels, log_probability)
@@ -91,8 +96,6 @@ def _max_product(graph: ClusterGraph, weights: Floats) -> tuple[list[int], Float
         peaks,
         states,
     )
-    if len(ruled_out := np.flatnonzero(peaks[wiring.walk] == 0)):
-        raise impossible_at(graph.names[wiring.walk[ruled_out[-1]]])
     return states.tolist(), logs_of(peaks)
 
 
@@ -122,6 +125,8 @@ def _inwards_and_outwards(
     out = maximising(output[1:])
     scratch = unrounded(plain(work), out)
     for vertex in walk[::-1]:
+        if abandoned():
+            return
         own = ints(spec)[spec_at[vertex] :]
         first = slot_at[vertex]
         home = homeward[vertex]
@@ -131,6 +136,8 @@ def _inwards_and_outwards(
         for i in range(cell_at[first + home + 1] - cell_at[first + home] if home else 0):
             inboxes[target[first + home] + i] = output[sent + i]
     for vertex in walk:
+        if abandoned():
+            return
         own = ints(spec)[spec_at[vertex] :]
         first = slot_at[vertex]
         home = homeward[vertex]

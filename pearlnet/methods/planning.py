@@ -43,5 +43,11 @@ def plan(model: Model, settings: Settings, findings: Findings | None) -> tuple[s
             model, known, settings.max_table, scout, max_memory=settings.max_memory, copies=copies, uses=uses
         )
     return "junction-tree", junction_tree(
-        model, known, max_memory=settings.max_memory, copies=copies, uses=uses
+        model,
+        known,
+        max_memory=settings.max_memory,
+        copies=copies,
+        uses=uses,
+        advice='use the methods "join-graph" and "loopy", which give approximate answers in little memory',
+        with_one_copy="infer or --compiled",
     )

@@ -1,21 +1,24 @@
 """Forward sampling: cases drawn from a network, parents first, a whole column at a time."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 
 import numpy as np
 
-from ..errors import ModelError, OptionError
+from ..errors import ModelError, OptionError, TooLarge
 from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
 from ..model.variables import Gate
 from ..numerics.arrays import Floats, Ints
 from ..options import COMPILED, check_settings
+from ..system.memory import memory_size, shortfall, within_memory
 
 _CELLS_AT_ONCE = 2**20
 _FEWEST_AT_ONCE = 256  # cases; with fewer, the time would go on Python rather than on the columns
 
 
+@within_memory
 def sample(net: BaseNetwork, n: int = 1, *, seed: int = 0) -> list[dict[str, str]]:
     """``n`` independent cases, each a label for every variable.
 
@@ -24,6 +27,12 @@ def sample(net: BaseNetwork, n: int = 1, *, seed: int = 0) -> list[dict[str, str
     model = frozen(net)
     if not isinstance(n, Integral) or isinstance(n, bool) or n < 0:
         raise OptionError(f"the number of cases must be a whole number from 0, not {n!r}")
+    memory = int(n) * sys.getsizeof(dict.fromkeys(model.names))
+    if limit := shortfall(memory):
+        raise TooLarge(
+            f"{n:,} cases would need {memory_size(memory)} of memory, and {limit}; "
+            "draw fewer at a time, or write them to a file with `pearlnet sample`"
+        )
     labels = [state for variable in model.variables for state in variable.states]
     chunks = sample_rows(model, n, check_settings(COMPILED, {"seed": seed}).seed, labels)
     return [dict(zip(model.names, row, strict=True)) for rows in chunks for row in rows]
@@ -59,7 +68,7 @@ def sample_states(model: Model, n: int, rng: np.random.Generator) -> Ints:
 
 def _not_bayesian(reason: str) -> ModelError:
     return ModelError(
-        f'forward sampling needs a Bayesian network, but {reason}; method "gibbs" can run on it'
+        f"forward sampling needs a Bayesian network, but {reason}; infer still gives its beliefs"
     )
 
 

@@ -7,13 +7,14 @@ from ...model.evidence import Findings
 from ...model.frozen import Families, Model
 from ...numerics import jit
 from ...numerics.arrays import Ints
+from ...system.memory import memory_size, shortfall
 from ..clique_blocks import FREE
 from ..clusters import ClusterGraph, Clusters
 from .ordering import HOPELESS, best_elimination
 
-ADDRESSABLE = 2.0**47  # bytes
 _BEYOND_REACH = 1000  # entries for each byte of the limit; no better order gains that much
 _USUAL_BLOCK = 512  # entries; every operand has an offset for each block of its clique
+_OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
 
 
 def fixed_states(families: Families, findings: Findings) -> Ints:
@@ -33,40 +34,34 @@ def junction_tree(
     max_memory: float,
     copies: int = 1,
     uses: float = 1.0,
+    advice: str = _OBSERVE_MORE,
+    with_one_copy: str = "",
 ) -> ClusterGraph:
     """A tree for ``families`` (by default with large gates chained) and for these findings only.
 
     Refuses, before allocating, a tree that would take more than ``max_memory`` bytes when each
-    message is held ``copies`` times. More ``uses`` justify a longer search for a small tree.
+    message is held ``copies`` times. More ``uses`` justify a longer search for a small tree. A refusal
+    ends with the caller's ``advice``, and names the way to run ``with_one_copy`` if there is one and it fits.
     """
     families = families or model.chained
     fixed = fixed_states(families, findings)
     found = best_elimination(families, fixed, uses=uses, useless=_BEYOND_REACH * max_memory)
     if found.entries >= HOPELESS:
-        raise _too_large(f"more than {HOPELESS:.0e} entries", max_memory)
+        raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries; {advice}")
     clusters, carried, widest, visited = _join_cliques.run(*families[:3], fixed, *found[:3])
     # Cliques are never stored. What is: two messages an edge, one vertex's work, and the block offsets.
     memory = 8 * (2 * carried * copies + 2 * widest + visited / _USUAL_BLOCK)
-    if memory > min(max_memory, ADDRESSABLE):
-        compiled = memory - 16 * carried * (copies - 1)
-        other = (
-            f" on tasks ({memory_size(compiled)} with infer or --compiled)" if compiled <= max_memory else ""
-        )
-        raise _too_large(
-            f"{found.entries:.3g} entries and need {memory_size(memory)} of memory{other}", max_memory
+    if limit := shortfall(memory, max_memory):
+        need = f"{memory_size(memory)} of memory"
+        least = memory - 16 * carried * (copies - 1)
+        if with_one_copy and not shortfall(least, max_memory):
+            need += f" ({memory_size(least)} with {with_one_copy})"
+        if not shortfall(memory):
+            advice = f"raise max_memory, or {advice}"
+        raise TooLarge(
+            f"the junction tree would have {found.entries:.3g} entries and need {need}, and {limit}; {advice}"
         )
     return ClusterGraph(model, families, clusters, found.entries)
-
-
-def _too_large(size: str, max_memory: float) -> TooLarge:
-    return TooLarge(
-        f"the junction tree would have {size}, and max_memory is {memory_size(max_memory)}; "
-        'the methods "join-graph" and "loopy" give approximate answers in little memory'
-    )
-
-
-def memory_size(memory: float) -> str:
-    return f"{memory / 1e9:.3g} GB" if memory >= 1e8 else f"{memory / 1e6:.3g} MB"
 
 
 @jit.Kernel

@@ -8,6 +8,7 @@ import numpy as np
 from ...model.frozen import Families
 from ...numerics import jit
 from ...numerics.arrays import Floats, Ints
+from ...numerics.interrupts import abandoned, interruptibly
 from ...numerics.tournament import hold, replay
 from ..clique_blocks import FREE
 
@@ -42,9 +43,12 @@ def best_elimination(
     time and has its own fixed seed, so one model and one set of fixed variables give one order.
     """
     cards = families.cards
-    graph = (*families[:3], fixed)
-    jit.expect(_STEPS_PER_VARIABLE * len(families.scope))
-    best = _eliminate.run(*graph, cards.astype(np.float64), np.zeros(len(cards)), HOPELESS)
+    graph = (cards, families.scope_at, families.scope, fixed)
+    each = _STEPS_PER_VARIABLE * len(families.scope)
+    jit.expect(each)
+    best = interruptibly(
+        each, _eliminate.run, *graph, cards.astype(np.float64), np.zeros(len(cards)), HOPELESS
+    )
     steps = best.steps + _STEPS_PER_TRY
     tries = 0
     while steps < min(best.entries * uses * _STEPS_PER_ENTRY, _MOST_STEPS) and best.entries < HOPELESS:
@@ -55,7 +59,7 @@ def best_elimination(
         jit.expect(best.entries)
         weights = cards.astype(np.float64) ** (0.0, 1.0, 0.5)[tries % 3]
         noise = rng.random(len(cards)) * (0.01, 0.3, 0.1, 1.0)[tries % 4]
-        found = _eliminate.run(*graph, weights, noise, best.entries)
+        found = interruptibly(each, _eliminate.run, *graph, weights, noise, best.entries)
         best = found if found.entries < best.entries else best
         steps = steps + found.steps + _STEPS_PER_TRY
         tries = tries + 1
@@ -93,6 +97,8 @@ def _eliminate(
     state = (weights, fill, bulk, degree, head, stale, edges, links, changed)
     steps = free = 0
     for f in range(len(scope_at) - 1):
+        if abandoned():
+            break
         for i in range(scope_at[f], scope_at[f + 1]):
             for j in range(scope_at[f], i):
                 if fixed[scope[i]] == FREE and fixed[scope[j]] == FREE:
@@ -122,7 +128,7 @@ def _eliminate(
         around_at[k + 1] = len(around)
         entries += 0.0 if size == before else size  # most likely what is left of the clique before
         before = size / cards[v]
-        if entries >= limit:
+        if entries >= limit or abandoned():
             break
         if fill[v] > _ROUNDING:
             for i in range(around_at[k], len(around)):

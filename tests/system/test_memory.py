@@ -1,0 +1,101 @@
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import pearlnet as pn
+from pearlnet.system import memory
+
+MACHINE = {"proc/meminfo": "MemTotal: 9000000 kB\nMemAvailable:  4000000 kB\nSwapFree: 0 kB\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "free"),
+    [
+        ({}, 4_096_000_000),
+        (
+            {
+                "proc/self/cgroup": "0::/pod/job\n",
+                "sys/fs/cgroup/pod/job/memory.max": "max\n",
+                "sys/fs/cgroup/pod/memory.max": "900\n",
+                "sys/fs/cgroup/pod/memory.current": "500\n",
+                "sys/fs/cgroup/pod/memory.stat": "anon 400\ninactive_file 100\n",
+            },
+            500,
+        ),
+        (
+            {
+                "proc/self/cgroup": "5:cpu:/\n4:memory:/docker/out-of-sight\n0::/\n",
+                "sys/fs/cgroup/memory/memory.limit_in_bytes": "900\n",
+                "sys/fs/cgroup/memory/memory.usage_in_bytes": "200\n",
+            },
+            700,
+        ),
+    ],
+)
+def test_free_memory_is_what_the_tightest_limit_leaves(files, free, tmp_path, monkeypatch):
+    for name, text in (MACHINE | files).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(memory, "_ROOT", tmp_path)
+    assert memory.free_memory() == free
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        pn.infer,
+        pn.propagate,
+        pn.Engine,
+        pn.most_probable,
+        lambda net: pn.infer(net, method="elimination"),
+        lambda net: pn.sample(net, 10**6),
+        lambda net: pn.Engine(net, method="loopy").infer_many([{}] * 10**6),
+    ],
+)
+def test_what_the_machine_cannot_hold_is_refused(job, monkeypatch):
+    monkeypatch.setattr(memory, "free_memory", lambda: 1e7)
+    with pytest.raises(pn.TooLarge, match="this process can spare only 8 MB") as refusal:
+        job(pn.generators.grid(18))
+    assert "max_memory" not in str(refusal.value)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's rlimits")
+def test_an_rlimit_counts():
+    code = """
+import resource
+from pearlnet.system.memory import free_memory
+resource.setrlimit(resource.RLIMIT_AS, (3 * 10**8, 3 * 10**8))
+print(free_memory())
+"""
+    assert 0 < float(subprocess.check_output([sys.executable, "-c", code])) < 3e8
+
+
+@pytest.mark.parametrize("job", [pn.infer, pn.propagate, pn.most_probable, pn.Engine])
+def test_running_out_all_the_same_is_too_large(job, monkeypatch):
+    monkeypatch.setattr("pearlnet.graphs.junction.junction_tree.ClusterGraph", lambda *_: np.empty(2**57))
+    with pytest.raises(pn.TooLarge, match="more memory than the process can get"):
+        job(pn.examples.oscillator())
+
+
+@pytest.mark.parametrize("limit", [4e6, 2e7])
+def test_a_batch_keeps_within_max_memory(limit):
+    net = pn.generators.grid(12)
+    cases = [{name: net[name].states[0]} for name in net][:64]
+    expected = pn.Engine(net).infer_many(cases).beliefs
+    engine = pn.Engine(net, max_memory=limit, threads=4)
+    engine.infer_many(cases)  # to compile it
+    tracemalloc.start()
+    beliefs = engine.infer_many(cases).beliefs
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < limit
+    assert np.array_equal(beliefs, expected)
+
+
+def test_most_probable_advises_only_what_it_can_do():
+    with pytest.raises(pn.TooLarge, match="raise max_memory, or observe more") as refusal:
+        pn.most_probable(pn.generators.grid(9), max_memory=10_000)
+    assert not any(word in str(refusal.value) for word in ("loopy", "join-graph", "tasks", "infer"))
