@@ -19,6 +19,7 @@ from oracle import add, assert_matches_enumeration, random_evidence, random_netw
 
 import pearlnet as pn
 from pearlnet.cluster.fan_out import map_unordered
+from pearlnet.cluster.ray import launch
 from pearlnet.cluster.ray.launch import private_environment, private_options
 
 GRID = pn.generators.grid(8)
@@ -187,6 +188,16 @@ def bad_addresses():
             pn.propagate(GRID, workers=2, address=address)
     with pytest.raises(pn.OptionError, match="no Ray answers"):
         pn.propagate(GRID, workers=2, address="127.0.0.1:6379")
+    with (
+        mock.patch.object(launch, "version", lambda _: "2.49.0"),
+        pytest.raises(pn.OptionError, match=r"ray==2\.61"),
+    ):
+        pn.propagate(GRID, workers=2)
+    with (
+        mock.patch.object(launch, "find_spec", lambda name: None if name == "grpc" else name),
+        pytest.raises(pn.OptionError, match=r"ray\[client\]"),
+    ):
+        pn.propagate(GRID, workers=2, address="ray://127.0.0.1:10001")
 
 
 if __name__ == "__main__":

@@ -65,3 +65,14 @@ def test_a_private_ray_tries_only_loopback_and_survives_a_killed_worker(play, tm
 )
 def test_scenario(play, scenario):
     play(scenario)
+
+
+def test_a_private_ray_does_not_go_through_uv(tmp_path, monkeypatch):
+    from pearlnet.cluster.ray.launch import private_environment
+
+    monkeypatch.setenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "1")
+    look = "from ray._private.ray_constants import RAY_ENABLE_UV_RUN_RUNTIME_ENV as hook; print(hook)"
+    assert (
+        subprocess.check_output([sys.executable, "-c", look], env=private_environment(tmp_path), text=True)
+        == "False\n"
+    )

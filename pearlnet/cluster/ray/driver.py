@@ -18,9 +18,12 @@ from .actors import open_actors
 
 def driver(caller: Connection, folder: str) -> None:
     """Connect, then pass requests and replies along until the caller hangs up or dies."""
+    leaving: dict[str, Any] = {}
     try:
         with suppress(EOFError, BrokenPipeError, ConnectionResetError):
             options, environment = caller.recv()
+            if options["address"] == "local":  # only the private Ray's version is sure to take this
+                leaving = {"wait_for_processes": True}
             caller.send(failure := _connect(options))
             if failure is None:
                 with open_actors(environment) as transport:
@@ -29,7 +32,7 @@ def driver(caller: Connection, folder: str) -> None:
     except PearlnetError as error:
         sys.exit(str(error))  # the caller reports our last words
     finally:
-        ray.shutdown(wait_for_processes=True)
+        ray.shutdown(**leaving)
         shutil.rmtree(folder, ignore_errors=True)  # a caller who was killed cannot
 
 

@@ -1,6 +1,6 @@
 """Finding a Ray to work on: the one at an address, the caller's own, or a private one.
 
-What keeps the private one private rests on Ray's internals. That is why Ray's version is pinned,
+What keeps the private one private rests on Ray's internals. That is why it needs one version of Ray,
 and why a test traces every address that it uses.
 """
 
@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from importlib.metadata import version
 from importlib.util import find_spec
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -24,6 +25,9 @@ from ...errors import OptionError, PearlnetError
 from .pool import Pool, Transport
 
 _EXTRA = ("ray", "pymetis", "cloudpickle")
+_PRIVATE_VERSION = "2.61"
+# Under `uv run`, Ray would upload the working folder and start each worker through uv.
+_NO_UV_HOOK = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _SECONDS_TO_ANSWER = 10
 _SECONDS_TO_STOP = 20
 _LONGEST_FOLDER = 20  # characters. Ray puts sockets deep inside it, and their paths may have only 103.
@@ -46,6 +50,7 @@ def private_environment(folder: Path) -> dict[str, str]:
     """The environment for a Ray that stays on loopback, needs a token, and writes only to ``folder``."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray asks three clouds which one it is on
     return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | {
+        **_NO_UV_HOOK,
         "HOME": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
         "RAY_TMPDIR": str(folder),
@@ -80,6 +85,11 @@ def _open_transport(workers: int, address: str | None) -> AbstractContextManager
         raise OptionError(
             "on Windows, workers need a Ray of your own: call ray.init() first, and give no address"
         )
+    if address is None and not version("ray").startswith(f"{_PRIVATE_VERSION}."):
+        raise OptionError(
+            f"only Ray {_PRIVATE_VERSION} is known to stay private, and this is {version('ray')}; "
+            f'run: pip install "ray=={_PRIVATE_VERSION}.*", or give the address of a Ray of your own'
+        )
     return _open_driver(workers, address)
 
 
@@ -87,6 +97,8 @@ def _check_address(address: str) -> None:
     """Ray would try a mistyped address for minutes, and takes some words as leave to start an open Ray."""
     if address == "auto":
         return
+    if address.startswith("ray://") and find_spec("grpc") is None:
+        raise OptionError('a "ray://" address needs Ray\'s client; run: pip install "ray[client]"')
     try:
         place = urlsplit(address if "://" in address else f"//{address}")
         if not (place.hostname and place.port):
@@ -112,7 +124,7 @@ def _open_driver(workers: int, address: str | None) -> Iterator[Transport]:
             options = private_options(workers)
             restored = {"HOME": str(Path.home())}  # for the workers' jobs, which are the caller's code
         else:
-            environment = dict(os.environ)
+            environment = _NO_UV_HOOK | dict(os.environ)
             options = {"address": address}
             restored = {}
         driver = _Driver(folder, environment, stack.enter_context(tempfile.TemporaryFile()))
