@@ -7,6 +7,8 @@ from types import FunctionType
 from typing import Any
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import overload
 
 from . import lowering
@@ -34,6 +36,8 @@ def compile_kernel(function: Callable[..., Any], inlined: set[Any]) -> Callable[
         _copy(function, inlined), nogil=True, pipeline_class=Pipeline, **_OPTIONS
     )
     compiled._cache = KernelCache(function)  # type: ignore[attr-defined]
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()  # which imports the rest of numba
     return compiled
 
 

@@ -12,6 +12,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from .interrupts import LONG, interruptibly
+
 PATIENCE = 1.5
 _SECONDS_PER_STEP = 4e-7  # one interpreted multiply-and-add, roughly
 
@@ -53,12 +55,15 @@ class Kernel(Generic[P, R]):
 
     def _interpret(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if _Process.seconds_left < 0:
-            from .compiler import compile_kernel
-
-            compiled: Callable[P, R] = compile_kernel(self.function, INLINED)
+            compiled = interruptibly(LONG, self._load)  # Ctrl-C would leave numba half imported for good
             self.run = compiled
             return compiled(*args, **kwargs)
         began = time.perf_counter()
         result = self.function(*args, **kwargs)
         _Process.seconds_left -= time.perf_counter() - began
         return result
+
+    def _load(self) -> Callable[P, R]:
+        from .compiler import compile_kernel
+
+        return compile_kernel(self.function, INLINED)

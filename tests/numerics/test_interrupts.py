@@ -70,8 +70,14 @@ def test_ctrl_c_during_planning_does_not_crash_the_process():
 import signal, pearlnet as pn
 pn.use_compiler()
 net = pn.generators.grid(11)
-pn.infer(net)
+infer = pn.infer
 signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.1)  # while numba is being imported
+    while True:
+        infer(net)
+except KeyboardInterrupt:
+    infer(net)
 for press in range(200):
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.001 + press * 2e-5)

@@ -56,9 +56,10 @@ def test_free_memory_is_what_the_tightest_limit_leaves(files, free, tmp_path, mo
     ],
 )
 def test_what_the_machine_cannot_hold_is_refused(job, monkeypatch):
-    monkeypatch.setattr(memory, "free_memory", lambda: 1e7)
-    with pytest.raises(pn.TooLarge, match="this process can spare only 8 MB") as refusal:
-        job(pn.generators.grid(18))
+    monkeypatch.setattr(memory, "free_memory", lambda: 1e4)
+    monkeypatch.setattr(memory, "_SLIGHT", 0)
+    with pytest.raises(pn.TooLarge, match=r"this process can spare only 0.008 MB") as refusal:
+        job(pn.generators.grid(9))
     assert "max_memory" not in str(refusal.value)
 
 
