@@ -23,11 +23,13 @@ from ..simulator.simulator import Simulator
 from ..simulator.tasks import Tasks, open_tasks
 from ..system.collector import collecting_rarely
 from ..system.event_loops import require_trio
+from ..system.memory import within_memory
 from .result import Result
 
 T = TypeVar("T")
 
 
+@within_memory
 @collecting_rarely
 def propagate(
     net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[PropagateOptions]
@@ -145,6 +147,7 @@ class BlockingSimulation(_Live):
         self._run(Tasks.settle)
         return Result(self._simulator.answer())
 
+    @within_memory
     def _run(self, action: Action[T]) -> T:
         return self._thread.run(action) if self._thread else run_blocking(self._simulator, action)
 
@@ -168,6 +171,7 @@ def open_blocking_simulation(
     return BlockingSimulation(_live_simulator(net, evidence, options))
 
 
+@within_memory
 @collecting_rarely
 def _live_simulator(net: BaseNetwork, evidence: Evidence | None, options: Mapping[str, Any]) -> Simulator:
     model = frozen(net)

@@ -10,9 +10,10 @@ import math
 
 import numpy as np
 
-from ..answer import Readout, impossible_at
+from ..answer import Readout
 from ..compiled.inspection import AS_EXACT, Inspection
-from ..graphs.graph import NO_PEER, Graph
+from ..graphs.graph import NO_PEER
+from ..model.clash import impossible
 from ..model.evidence import Finding, Findings
 from ..numerics.arrays import Floats, Ints
 
@@ -52,7 +53,7 @@ class Snapshot(Inspection):
         """The beliefs and ln P(e); raises if the evidence is seen to be impossible."""
         log_evidence = self.log_evidence(findings)
         if log_evidence == -math.inf:
-            raise impossible_at(self.graph.names[blame(self.graph, self.impossible.tolist(), findings)])
+            raise impossible(self.graph.model, findings)
         return Readout(findings, self.beliefs, log_evidence, self.inboxes)
 
     def unsettled(self) -> list[tuple[str, str]]:
@@ -60,9 +61,3 @@ class Snapshot(Inspection):
         is_port = self.graph.wiring.peer != NO_PEER
         slots = np.flatnonzero(is_port & (self.remaining >= (self.tolerance or math.ulp(0))))
         return self.graph.edge_names(slots[np.argsort(-self.remaining[slots], kind="stable")])
-
-
-def blame(graph: Graph, impossible: list[int], findings: Findings) -> int:
-    """A zero spreads through its whole component, so prefer to name a vertex that holds evidence."""
-    observed = {graph.evidence_slot(v)[0] for v in findings}
-    return max(impossible, key=lambda vertex: (vertex in observed, vertex))

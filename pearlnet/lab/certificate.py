@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..answer import impossible_at
+from ..model.clash import impossible
 from ..model.evidence import Evidence, Findings, check_evidence, weights_of
 from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
@@ -74,6 +74,7 @@ class _Tables:
 
     def strike_out(self, findings: Findings) -> None:
         """Rule out each state that the evidence excludes or some table cannot support, until none is left."""
+        self.findings = findings
         tables_at: list[list[int]] = [[] for _ in self.cards]
         for f, scope in enumerate(self.scopes):
             for v in scope:
@@ -96,7 +97,7 @@ class _Tables:
                 table.swapaxes(0, axis)[~possible[v]] = np.nan
         positive = np.isfinite(table)
         if not positive.any():
-            raise impossible_at(self.model.family_name(f))
+            raise impossible(self.model, self.findings)
         for axis, v in enumerate(scope):
             supported = positive.swapaxes(0, axis).reshape(self.cards[v], -1).sum(axis=1) > 0
             if (supported != possible.get(v, True)).any():

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..answer import Readout, impossible_at
-from ..convergence.snapshot import ROUNDING, Snapshot, blame
+from ..answer import Readout
+from ..convergence.snapshot import ROUNDING, Snapshot
 from ..graphs.graph import NO_PEER
+from ..model.clash import impossible
 from ..model.evidence import Finding, Findings
 from ..model.frozen import Model
 from ..node.message import Message
@@ -73,7 +74,7 @@ class LiveBeliefs:
         if journal.unsettled:
             return None
         if journal.impossible:
-            raise impossible_at(graph.names[blame(graph, list(journal.impossible), simulator.findings)])
+            raise impossible(graph.model, simulator.findings)
         return _Version(journal) if journal.updates else journal.snapshot.readout(dict(journal.findings))
 
     def _update(self, journal: _Journal) -> None:

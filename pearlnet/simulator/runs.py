@@ -1,14 +1,19 @@
 """Choosing the simulator that a run's settings call for."""
 
+import trio
+
 from ..answer import Answer
 from ..graphs.graph import Graph
 from ..model.evidence import Findings
+from ..numerics.interrupts import LONG, abandoned, interruptibly
 from ..options import Settings
 from .blocking import run_blocking
 from .free_run import FreeRun
 from .simulator import Simulator
 from .tasks import Tasks
 from .turn_run import TurnRun
+
+_MOMENT = 0.1  # seconds between looks at whether a run has been abandoned
 
 
 def simulator_for(method: str, graph: Graph, settings: Settings, findings: Findings) -> Simulator:
@@ -20,5 +25,15 @@ def simulator_for(method: str, graph: Graph, settings: Settings, findings: Findi
 def run_tasks(method: str, graph: Graph, settings: Settings, findings: Findings) -> Answer:
     """Run a graph's tasks to quiescence."""
     simulator = simulator_for(method, graph, settings, findings)
-    run_blocking(simulator, Tasks.settle)
-    return simulator.answer()
+    if graph.steps < LONG or trio.lowlevel.in_trio_run():
+        run_blocking(simulator, Tasks.settle)
+    else:  # one tick may take long, so Ctrl-C cannot wait for its end
+        interruptibly(graph.steps, run_blocking, simulator, _settle_unless_abandoned)
+    return interruptibly(graph.steps, simulator.answer)
+
+
+async def _settle_unless_abandoned(tasks: Tasks) -> None:
+    while not abandoned():
+        with trio.move_on_after(_MOMENT):
+            await tasks.settle()
+            return

@@ -10,10 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from ...answer import Answer, Readout, Status, impossible_at
-from ...convergence.snapshot import blame
+from ...answer import Answer, Readout, Status
 from ...errors import MessageError
 from ...graphs.pearl_graph import PearlGraph
+from ...model.clash import impossible
 from ...model.frozen import Model
 from ...node.lone import lone_node
 from ...numerics.packing import pack
@@ -59,8 +59,8 @@ class Watch:
             status = Status.INCOMPLETE
         elif any(report.breaks_the_rule for report in reports.values()):
             status = Status.UNCONVERGED  # and its zeros prove nothing
-        elif impossible := [v for v in variables if reports[v].belief is None]:
-            raise impossible_at(model.names[blame(self._graph, impossible, findings)])
+        elif any(reports[v].belief is None for v in variables):
+            raise impossible(model, findings)
         elif any(report.gave_up for report in reports.values()):
             status = Status.UNCONVERGED
         beliefs = np.array([p for v in variables for p in self._belief(v, sightings.get(v, Sighting()))])

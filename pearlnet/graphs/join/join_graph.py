@@ -17,9 +17,10 @@ from ...errors import TooLarge
 from ...model.evidence import Findings
 from ...model.frozen import Model
 from ...numerics.arrays import Floats, Ints, starts
+from ...system.memory import memory_size, shortfall
 from ..clusters import ClusterGraph, Clusters
 from ..graph import Graph
-from ..junction.junction_tree import ADDRESSABLE, fixed_states, memory_size
+from ..junction.junction_tree import fixed_states
 from ..junction.ordering import HOPELESS
 from .cutting import choose_buckets
 from .mini_buckets import NOWHERE, Buckets
@@ -75,10 +76,10 @@ def _lay_out(model: Model, fixed: Ints, buckets: Buckets, max_memory: float, cop
         return sum(math.prod(map(cards.__getitem__, scope)) for scope in scopes)
 
     memory = 16 * (_COPIES_ON_LOOPS if buckets.loss else copies) * entries(edges.values())
-    if memory > min(max_memory, ADDRESSABLE):
+    if limit := shortfall(memory, max_memory):
         raise TooLarge(
-            f"the join graph would need {memory_size(memory)} of memory, and max_memory is "
-            f"{memory_size(max_memory)}; lower max_table"
+            f"the join graph would need {memory_size(memory)} of memory, and {limit}; "
+            'lower max_table, or use the method "loopy"'
         )
     step_of, evidence_home = np.zeros((2, len(cards)), np.int64)
     step_of[buckets.order] = np.arange(len(buckets.order))
