@@ -218,16 +218,17 @@ def _checks_of_bits(bits: int, checks: int, rng: np.random.Generator) -> Ints:
     each = min(_CHECKS_PER_BIT, checks)
     chosen = (np.arange(bits * each) % checks).reshape(bits, each)
     first, second = np.triu_indices(each, 1)
-    to_move: Iterable[int] = np.arange(bits).repeat(each).tolist()
+    to_move = list(np.ndindex(bits, each))
     for _ in range(_TRIES_AT_SHORT_LOOPS):
-        for bit in to_move:
-            other, i, j = rng.integers([bits, each, each]).tolist()
+        for bit, i in to_move:
+            other, j = rng.integers([bits, each]).tolist()
             if chosen[bit, i] not in chosen[other] and chosen[other, j] not in chosen[bit]:
                 chosen[bit, i], chosen[other, j] = chosen[other, j], chosen[bit, i]
         chosen.sort(axis=1)
-        pairs = (chosen[:, first] * checks + chosen[:, second]).ravel()
-        _, which, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-        to_move = np.flatnonzero((counts[which] > 1).reshape(bits, -1).any(axis=1)).tolist()
+        pairs = chosen[:, first] * checks + chosen[:, second]
+        is_repeated = np.ones(pairs.shape, bool)
+        is_repeated.flat[np.unique(pairs, return_index=True)[1]] = False
+        to_move = [(bit, first[pair]) for bit, pair in np.argwhere(is_repeated)]
         if not to_move:
             break
     return chosen

@@ -135,15 +135,6 @@ def all_weights(model: Model, findings: Findings) -> tuple[Floats, float]:
     return weights, log_scale
 
 
-def findings_of(model: Model, weights: Floats) -> Findings:
-    """Undo ``all_weights``, but for what was divided out. Weights of 1 and 0 alone may be an observation."""
-    findings: Findings = {}
-    for v, row in enumerate(np.split(weights, model.state_at[1:-1])):
-        if not (row == 1).all():
-            findings[v] = int(row.argmax()) if np.count_nonzero(row) == 1 else Finding(row, 0.0)
-    return findings
-
-
 def _likelihood(variable: Variable, given: Mapping[Any, float]) -> Finding:
     if not isinstance(given, Mapping):
         raise EvidenceError(f"{variable.name}: a likelihood maps each state to a weight, not {given!r}")

@@ -201,7 +201,11 @@ class Model:
             numbers = {key: t for t, key in enumerate(distinct, first_factor)}
             table_of[first_factor:] = [numbers[id(table)] for table in potentials]
             potentials = list(distinct.values())
-        tables = [gated[v].ravel() if v in gated else var.table() for v, var in enumerate(self.variables)]
+        level = {card: np.ones(card) for card in set(cards)}
+        tables = [
+            gated[v].ravel() if v in gated else level[cards[v]] if var.cpt is None else var.table()
+            for v, var in enumerate(self.variables)
+        ]
         tables += potentials
         tables += [gated[f].ravel() for f in range(len(self.scopes), len(scopes))]
         table_at = np.array([0, *accumulate([table.size for table in tables])], np.int64)

@@ -83,15 +83,14 @@ class Likelihoods(ArrayEvidence):
         """How many cases there are."""
         return len(self._many_cases())
 
-    def chunks(self, model: Model, size: int) -> Iterator[tuple[Floats, Floats]]:
-        """``all_weights`` for each case, ``size`` cases at a time: (cases, states of the model) and (cases,)."""
+    def all_weights(self, model: Model, cases: range) -> tuple[Floats, Floats]:
+        """For each of these cases: the packed weight of every state, and the log of what was divided out."""
         places = self._places(model).ravel()
         shared, shared_log_scale = all_weights(model, check_evidence(model, self.given))
-        for first in range(0, self.cases, size):
-            packed, log_scales = _scaled(self.weights[first : first + size])
-            weights = np.tile(shared, (len(packed), 1))
-            weights[:, places] = packed.reshape(len(packed), len(places))
-            yield weights, log_scales.sum(axis=1) + shared_log_scale
+        packed, log_scales = _scaled(self._many_cases()[cases.start : cases.stop])
+        weights = np.tile(shared, (len(cases), 1))
+        weights[:, places] = packed.reshape(len(cases), len(places))
+        return weights, log_scales.sum(axis=1) + shared_log_scale
 
     @cached_property
     def _rows(self) -> dict[str, int]:

@@ -5,9 +5,14 @@ import pearlnet as pn
 from pearlnet import generators
 
 
-def contents(net):
+def with_evidence(made):
+    return made if isinstance(made, tuple) else (made, {})
+
+
+def contents(made):
+    net, evidence = with_evidence(made)
     model = net.freeze()
-    return model.names, model.scopes, model.families.tables.tolist()
+    return model.names, model.scopes, model.families.tables.tolist(), dict(evidence)
 
 
 def arcs(net):
@@ -18,7 +23,7 @@ def arcs(net):
 def test_the_seed_decides_everything(name):
     make = getattr(generators, name)
     assert contents(make(4, seed=1)) == contents(make(4, seed=1)) != contents(make(4, seed=2))
-    assert pn.infer(make(1)).status == "exact"
+    assert pn.infer(*with_evidence(make(1))).status == "exact"
 
 
 @pytest.mark.parametrize("seed", range(10))
