@@ -2,6 +2,7 @@
 
 import contextlib
 
+import numpy as np
 from oracle import add, random_evidence, random_network
 
 import pearlnet as pn
@@ -35,6 +36,47 @@ def _live(loops, options):
     return run
 
 
+def random_table(net, name, seed, zeros=0.0):
+    """Another table for a variable or a factor. That of a variable with parents may be a gate."""
+    rng = np.random.default_rng(seed)
+
+    def rows(*shape):
+        table = rng.random(shape) * (rng.random(shape) >= zeros)
+        table[..., rng.integers(shape[-1])] += 0.05
+        return table / table.sum(axis=-1, keepdims=True)
+
+    if name in net.factors:
+        return 0.1 + 5 * rng.random(net.factors[name].table.shape)
+    states = len(net[name].states)
+    cards = {parent: len(net[parent].states) for parent in net[name].parents}
+    if cards and rng.random() < 0.3:
+        return pn.NoisyMax({parent: rows(card, states) for parent, card in cards.items()}, leak=rows(states))
+    return rows(*cards.values(), states)
+
+
+def rebuilt(net, tables):
+    """The network built anew, with some other tables."""
+    other = pn.Network()
+    for name, variable in net.variables.items():
+        other.add(name, variable.states, variable.parents, tables.get(name, variable.table()))
+    for name, factor in net.factors.items():
+        other.add_factor(factor.variables, tables.get(name, factor.table), name=name)
+    return other
+
+
+def _changing(loops, options):
+    def run(seed):
+        net = random_network(seed, loops=loops, factors=seed % 2)
+        sim = pn.open_blocking_simulation(net, seed=seed, **options())
+        for change, name in enumerate(["V2", "V5", [*net, *net.factors][-1], "V5"]):
+            sim.run_until(4 * change + 2)
+            sim.set_table(name, random_table(net, name, seed + change, zeros=0.2))
+            sim.observe("V3", pn.Likelihood({s: 1 + i * change for i, s in enumerate(net["V3"].states)}))
+        return sim.settle()
+
+    return run
+
+
 RUNS = {
     "pearl": _once(False, dict),
     "junction-tree": _once(True, lambda: {"method": "junction-tree"}),
@@ -52,6 +94,17 @@ RUNS = {
     "live tree": _live(True, lambda: {"method": "junction-tree"}),
     "live turns": _live(True, lambda: LOOPY | {"damping": 0.3}),
     "live lossy": _live(True, lambda: LOOPY | {"links": pn.Links(**BAD), "damping": 0.3}),
+}
+
+NOTICED = [Crash("V2", at=3, until=25, noticed_after=4), Crash("V4", at=9, noticed_after=1)]
+
+#: Runs in which tables are replaced, and neighbours are forgotten.
+CHANGING_RUNS = {
+    "new tables": _changing(False, dict),
+    "new tables in a tree": _changing(True, lambda: {"method": "junction-tree"}),
+    "new tables by turns": _changing(True, lambda: LOOPY | {"damping": 0.3}),
+    "forgotten": _changing(False, lambda: {"links": pn.Links(**BAD, script=NOTICED)}),
+    "forgotten on loops": _changing(True, lambda: LOOPY | {"links": pn.Links(**BAD, script=NOTICED)}),
 }
 
 

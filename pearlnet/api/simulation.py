@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
 import trio
@@ -10,14 +11,17 @@ import trio
 from ..errors import OptionError
 from ..methods.planning import plan
 from ..model.evidence import Evidence, Observation, check_evidence, check_observation
+from ..model.gates import GateDefinition
 from ..model.labels import Label
 from ..model.network import BaseNetwork, frozen
+from ..model.tables import Table
 from ..node.message import Message
+from ..node.tables import checked_for
 from ..options import TASKS, PropagateOptions, check_settings
 from ..simulator.blocking import Action, TaskThread, run_blocking
 from ..simulator.faults import Faults
 from ..simulator.free_run import FreeRun
-from ..simulator.links import Crash, Partition
+from ..simulator.links import Crash, Partition, is_time, scripted_evidence
 from ..simulator.runs import run_tasks, simulator_for
 from ..simulator.simulator import Simulator
 from ..simulator.tasks import Tasks, open_tasks
@@ -36,11 +40,15 @@ def propagate(
     model = frozen(net)
     settings = check_settings(TASKS, options)
     findings = check_evidence(model, evidence)
+    scripted = {v for news in scripted_evidence(model, settings.links).values() for v in news}
     if settings.method == "cutset":
+        if scripted:
+            raise OptionError('the method "cutset" cannot follow scripted observations; "auto" is exact too')
         from ..methods.conditioning import CutsetSolver
 
         return Result(CutsetSolver(model, settings, findings).solve(findings))
-    method, graph = plan(model, settings, findings)
+    lasting = {v: finding for v, finding in findings.items() if v not in scripted}
+    method, graph = plan(model, settings, lasting)
     if settings.workers:
         from ..cluster.ray.propagation import propagate_on_workers
 
@@ -49,7 +57,7 @@ def propagate(
 
 
 class _Live:
-    """Changing the evidence of a simulation. A change takes effect at the next ``step`` or ``settle``."""
+    """Changing a simulation, and looking at it. A change takes effect when the simulation next runs."""
 
     def __init__(self, simulator: Simulator) -> None:
         self._simulator = simulator
@@ -64,9 +72,17 @@ class _Live:
         """Take back what was observed of a variable, if anything."""
         self._simulator.observe(self._simulator.graph.model.number(name), None)
 
-    def crash(self, name: Label) -> None:
-        """Stop a node, which forgets its messages. This and the other faults need ``links``."""
-        self._faults().script(Crash(name), now=True)
+    def set_table(self, name: Label, cpt: Table | GateDefinition) -> None:
+        """Replace a variable's or a factor's table, given as ``add`` or ``add_factor`` takes it."""
+        self._simulator.set_table(checked_for(self._simulator.graph, name, cpt))
+
+    def snapshot(self) -> Result:
+        """The beliefs, the counts and the log as they stand. It is ``incomplete`` while news is under way."""
+        return Result(self._simulator.answer())
+
+    def crash(self, name: Label, *, noticed_after: int | None = None) -> None:
+        """Stop a node, as ``Crash`` does. This and the other faults need ``links``."""
+        self._faults().script(Crash(name, noticed_after=noticed_after), now=True)
 
     def restart(self, name: Label) -> None:
         """Restart a node that has crashed."""
@@ -87,6 +103,11 @@ class _Live:
         if not simulator.graph.is_iterative(simulator.method):
             simulator.renew()  # or enough restarts would pass for a program that never falls silent
         return simulator.faults
+
+    def _tick(self, time: int) -> int:
+        if not (is_time(time) and time >= self.time):
+            raise OptionError(f"run_until takes a whole number of ticks from now, {self.time}, not {time!r}")
+        return int(time)
 
     @property
     def time(self) -> int:
@@ -111,9 +132,14 @@ class Simulation(_Live):
         """Run to quiescence. If the evidence is impossible this raises, and the simulation can go on."""
         async with self._lock:
             await self._tasks.settle()
-            while self._simulator.has_new_evidence:  # from another task, since quiescence
+            while self._simulator.has_work_in_hand:  # from another task, since quiescence
                 await self._tasks.settle()
-            return Result(self._simulator.answer())
+            return self.snapshot()
+
+    async def run_until(self, time: int) -> None:
+        """Do all that is due up to this tick. The clock moves there even if nothing happens."""
+        async with self._lock:
+            await self._tasks.run_until(self._tick(time))
 
 
 class BlockingSimulation(_Live):
@@ -143,7 +169,11 @@ class BlockingSimulation(_Live):
     def settle(self) -> Result:
         """Run to quiescence. If the evidence is impossible this raises, and the simulation can go on."""
         self._run(Tasks.settle)
-        return Result(self._simulator.answer())
+        return self.snapshot()
+
+    def run_until(self, time: int) -> None:
+        """Do all that is due up to this tick. The clock moves there even if nothing happens."""
+        self._run(partial(Tasks.run_until, time=self._tick(time)))
 
     def _run(self, action: Action[T]) -> T:
         return self._thread.run(action) if self._thread else run_blocking(self._simulator, action)

@@ -1,11 +1,15 @@
 """One node of Pearl's scheme. Read the files in this order.
 
 ``program``    the four lines that each node's task runs
-``node``       the node: its table, its evidence, π(x), λ(x), and when it speaks
+``state``      what a node holds: its table, its evidence, π(x) and λ(x)
+``node``       the node, and when it speaks
 ``message``    a π or λ message, and its form on the wire
 ``events``     what a task is woken by
 ``channels``   a task's inbox, and its channel to each neighbour
 ``mailbox``    the last message to and from each neighbour
+``zeros``      when a change makes a loop start afresh
+``tables``     replacing a table of a graph
+``own_tables`` replacing one at a node that has no graph
 ``kernel``     the node's one way into the arithmetic, which is in ``rules.pearl``
 ``local``      the node's table and its π(x) and λ(x), read out as plain arrays
 ``lone``       making a node to run outside the simulator

@@ -21,6 +21,8 @@ from .message import Message
 
 T = TypeVar("T")
 
+_LARGEST_IN_A_BYTE = 127  # in MessagePack; a larger number grows only at a power of two
+
 
 class _WakeUp(outcome.Outcome[None]):
     """What a waiting task is resumed with. Unlike trio's own, one serves every time, which is far cheaper."""
@@ -140,7 +142,21 @@ class Channel(trio.abc.SendChannel[Message]):
     its node's epoch and, if it would be taken for a copy of the one before, a higher sequence number.
     """
 
-    __slots__ = ("_carry", "_is_the_nodes_own", "_mailbox", "_port", "_renumbered", "latest")
+    __slots__ = (
+        "_bytes_before",
+        "_carry",
+        "_count",
+        "_count_before",
+        "_generation",
+        "_is_the_nodes_own",
+        "_mailbox",
+        "_port",
+        "_renumbered",
+        "_revision",
+        "_size",
+        "_wider_at",
+        "latest",
+    )
 
     def __init__(self, mailbox: Mailbox, port: Port, carry: Callable[[Message], object]) -> None:
         self._mailbox = mailbox
@@ -149,13 +165,25 @@ class Channel(trio.abc.SendChannel[Message]):
         self._is_the_nodes_own = True  # whether all that was sent so far came straight from ``handle``
         self._renumbered = 0  # what is added to each sequence number
         self.latest: Message | None = None  #: the latest version that was sent
+        # A message is measured only if its counters may take more bytes than those of the last.
+        self._size = self._wider_at = self._generation = self._revision = 0
+        self._count = 0  # of the messages of that size
+        self._count_before = self._bytes_before = 0  # of those before them
 
     def send_nowait(self, message: Message) -> None:
         """Hand a message to the runtime, which carries it to the neighbour."""
         if message is self._port.said and self._is_the_nodes_own and message is not None:
             self.latest = message  # the node has just made it, so it needs no checking
+            if (
+                message.sequence >= self._wider_at
+                or message.generation != self._generation
+                or message.revision != self._revision
+            ):
+                self._measure(message)
         else:
             message = self._adopted(message)
+            self._measure(message)
+        self._count += 1
         self._carry(message)
 
     async def send(self, value: Message) -> None:
@@ -167,6 +195,20 @@ class Channel(trio.abc.SendChannel[Message]):
     async def aclose(self) -> None:
         """An edge lasts as long as its run, so there is nothing to close."""
         await checkpoint()
+
+    def take_counts(self) -> tuple[int, int]:
+        """For the runtime: the messages sent since it last asked, and their bytes on the wire."""
+        counts = self._count_before + self._count, self._bytes_before + self._count * self._size
+        self._count = self._count_before = self._bytes_before = 0
+        return counts
+
+    def _measure(self, message: Message) -> None:
+        if self._count:
+            self._count_before, self._bytes_before = self.take_counts()
+        self._size = message.wire_size
+        self._wider_at = 1 << (message.sequence | _LARGEST_IN_A_BYTE).bit_length()
+        self._generation = message.generation
+        self._revision = message.revision
 
     def _adopted(self, message: Message) -> Message:
         self._mailbox.check(message, outgoing=self._port)

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
+from ..errors import OptionError
 from ..graphs.graph import Vertex
 from ..model.variables import Gate, Variable
 from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import unpack
 from ..rules.firing import work_cells
 from ..rules.pearl import reserve_scratch
-from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, GATE, RULE, SLOTS, VARIABLE, write_header
+from ..rules.spec import AT, CLIQUE, FIRST_CHILD, FIRST_PARENT, GATE, RULE, SLOTS, VARIABLE, write_header
 from .kernel import EXACTLY, work_out
 
 
@@ -24,6 +25,15 @@ def cells_of(spec: Ints, slot: int) -> slice:
     return slice(spec[AT + slot], spec[AT + slot + 1])
 
 
+def refuse_a_cluster(vertex: Vertex, attribute: str) -> None:
+    """Raise if the vertex is a cluster, which lacks this attribute of Pearl's nodes."""
+    if vertex.spec[RULE] == CLIQUE:
+        raise OptionError(
+            f"the node {vertex.name} is a cluster of variables, which has `variables` and `beliefs` but no "
+            f'`{attribute}`; the methods "pearl" and "loopy" have a node for each variable'
+        )
+
+
 def beliefs(spec: Ints, table: Floats, inbox: Floats) -> Floats:
     """BEL for each of a vertex's variables, end to end. All are zero if no state is possible."""
     cells = np.concatenate([inbox, np.zeros(len(inbox) + spec[SLOTS])])
@@ -33,6 +43,7 @@ def beliefs(spec: Ints, table: Floats, inbox: Floats) -> Floats:
 
 def pi(vertex: Vertex, inbox: Floats) -> Floats:
     """π(x) is the belief that the node would have with no evidence and no word from its children."""
+    refuse_a_cluster(vertex, "pi")
     from_parents = inbox.copy()
     from_parents[: vertex.spec[AT + vertex.spec[FIRST_PARENT]]] = 1.0
     return beliefs(vertex.spec, vertex.table, from_parents)
@@ -40,6 +51,7 @@ def pi(vertex: Vertex, inbox: Floats) -> Floats:
 
 def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
     """λ(x) is the belief that the node would have with no parents and a level prior."""
+    refuse_a_cluster(vertex, "lambda_")
     slots = vertex.spec[FIRST_PARENT]
     states = vertex.spec[AT + 1]
     root = np.zeros(AT + slots + 1, np.int64)
@@ -50,6 +62,7 @@ def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
 
 def cpt(vertex: Vertex) -> Floats:
     """P(x | parents), shaped (*parents, x). A gate is written out, unless that is too large."""
+    refuse_a_cluster(vertex, "cpt")
     spec = vertex.spec
     tail = AT + spec[SLOTS] + 1
     states = int(spec[AT + 1])

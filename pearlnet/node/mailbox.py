@@ -1,8 +1,8 @@
 """The last message to and from each neighbour, and the rule for which of two messages counts.
 
 A message is state, not an event. On each edge the latest ``(epoch, sequence)`` wins, so duplicates and
-late arrivals do no harm. On a loop, a zero can keep itself alive after its cause has gone. A node
-then begins a new *generation*, and every node that hears of it forgets all older messages.
+late arrivals do no harm. On a loop, a zero can keep itself alive after its cause has gone (see ``zeros``).
+A node then begins a new *generation*, and every node that hears of it forgets all older messages.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,7 @@ from ..numerics.arrays import Floats
 from ..numerics.cells import Cells
 from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, SLOTS
 from .message import LAMBDA, PI, Message
+from .zeros import NEW_ZEROS, Zeros, suspects_restarts
 
 DOUBLE = 8  # bytes
 UNKNOWN = -1  # as a neighbour's epoch
@@ -23,7 +24,7 @@ UNKNOWN = -1  # as a neighbour's epoch
 class Port:
     """This node's end of one edge."""
 
-    __slots__ = ("epoch", "heard", "kind", "neighbour", "said", "slot", "span")
+    __slots__ = ("epoch", "heard", "kind", "neighbour", "said", "slot", "span", "stand_in")
 
     def __init__(self, neighbour: str, kind: str, slot: int, span: slice) -> None:
         self.neighbour = neighbour
@@ -33,6 +34,12 @@ class Port:
         self.heard: Message | None = None
         self.said: Message | None = None
         self.epoch = UNKNOWN  #: the highest that the neighbour has been seen to have
+        self.stand_in: Message | None = None  #: what was last put in the place of a forgotten neighbour's
+
+    @property
+    def is_forgotten(self) -> bool:
+        """Whether the neighbour was taken for dead, and has not spoken since."""
+        return self.stand_in is not None and self.heard is self.stand_in
 
 
 class Mailbox:
@@ -56,11 +63,11 @@ class Mailbox:
         "sent",
         "sequence",
         "spoken",
-        "suspects_restarts",
         "unheard",
+        "zeros",
     )
 
-    def __init__(self, vertex: Vertex, *, adaptive: bool, suspects_restarts: bool) -> None:
+    def __init__(self, vertex: Vertex, *, adaptive: bool, zeros: Zeros | None) -> None:
         spec = vertex.spec.data
         slots = spec[SLOTS]
         first_parent = spec[FIRST_PARENT]
@@ -80,8 +87,7 @@ class Mailbox:
             self.ports[neighbour] = Port(neighbour, PI if slot < first_parent else LAMBDA, slot, span)
         self.in_order = list(self.ports.values())
 
-        #: Whether a neighbour's restart begins a new generation. It may have lost the cause of a zero.
-        self.suspects_restarts = suspects_restarts
+        self.zeros = zeros  #: those of the network; None unless the node begins generations by itself
         self.unheard = len(self.in_order)
         self.has_news = True  #: whether the node may have something to say
         self.spoken = 0  #: messages sent in this generation and revision
@@ -139,17 +145,50 @@ class Mailbox:
     def forget(self, generation: int) -> None:
         """Drop every message, keep the evidence, and go on in this generation."""
         self.cells[len(self.inbox) // DOUBLE :] = 0.0
-        for port in self.in_order:
-            states = len(self.inbox[port.span]) // DOUBLE
-            self.inbox[port.span] = self.sent[port.span] = np.full(states, 1.0 / states).tobytes()
-            port.heard = port.said = None
         self.generation = generation
         self.unheard = len(self.in_order)
         self.has_news = True
         self.spoken = 0
+        for port in self.in_order:
+            was_forgotten = port.is_forgotten
+            self.inbox[port.span] = self.sent[port.span] = _uniform(port)
+            port.heard = port.said = None
+            if was_forgotten:
+                self.stand_in_for(port)
+
+    def stand_in_for(self, port: Port) -> None:
+        """Go on as if a neighbour had sent a uniform message, which even a resend of its last one beats."""
+        last = port.heard
+        port.heard = port.stand_in = Message(
+            port.neighbour,
+            self.name,
+            LAMBDA if port.kind == PI else PI,
+            _uniform(port),
+            last.epoch if last else max(port.epoch, 0),
+            max(last.sequence - 1, 0) if last else 0,
+            self.generation,
+        )
+        self.inbox[port.span] = port.heard.data
+        self.unheard -= last is None
+        self.has_news = True
+
+    def note_change(self, *, may_withdraw_a_zero: bool, adds_zeros: bool = False) -> None:
+        """The node's evidence, table or neighbours have changed. On a loop, start afresh or carry on."""
+        self.has_news = True
+        if self.zeros is None:
+            return
+        zeros = self.zeros.as_of(self.generation)
+        if adds_zeros and zeros != Zeros.ON_A_LOOP:
+            self.forget(NEW_ZEROS)
+        elif not self.sequence:  # it has yet to speak, so nothing rests on what has changed
+            return
+        elif zeros.call_for_a_new_generation(may_withdraw_a_zero=may_withdraw_a_zero):
+            self.forget(self.generation + 1)
+        else:
+            self.revise(self.revision + 1)
 
     def revise(self, revision: int) -> None:
-        """Note that evidence has changed somewhere, which gives the node all its rounds again."""
+        """Note that something has changed somewhere, which gives the node all its rounds again."""
         self.revision = revision
         self.spoken = 0
 
@@ -183,13 +222,20 @@ class Mailbox:
             return False
         has_restarted = message.epoch > port.epoch != UNKNOWN
         port.epoch = message.epoch
-        if has_restarted and self.suspects_restarts:
+        if has_restarted and suspects_restarts(self.zeros, self.generation):
             self.forget(max(self.generation, message.generation) + 1)
         elif message.generation > self.generation:
             self.forget(message.generation)
+        elif has_restarted and self.zeros is not None:
+            self.revise(self.revision + 1)
         if message.generation < self.generation or (port.heard and message.version <= port.heard.version):
             return False
         if message.revision > self.revision:
             self.revise(message.revision)
         self.unheard -= port.heard is None
         return True
+
+
+def _uniform(port: Port) -> bytes:
+    states = (port.span.stop - port.span.start) // DOUBLE
+    return np.full(states, 1.0 / states).tobytes()

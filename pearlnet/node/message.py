@@ -34,8 +34,8 @@ class Message(msgspec.Struct, frozen=True, gc=False, eq=False):
     data: bytes  #: packed doubles (see ``numerics.packing``)
     epoch: int = 0  #: rises when the sender is restarted
     sequence: int = 0  #: rises whenever the sender speaks
-    generation: int = 0  #: on loops, rises when evidence is taken back; older generations are forgotten
-    revision: int = 0  #: on loops, rises when evidence changes in any other way; it renews ``max_rounds``
+    generation: int = 0  #: on loops, rises when an old zero might linger; older generations are forgotten
+    revision: int = 0  #: on loops, rises with any other change; it renews ``max_rounds``
     change: float | None = None  #: how far it moved, before damping. This is not sent on the wire.
 
     @property
@@ -93,7 +93,14 @@ class Message(msgspec.Struct, frozen=True, gc=False, eq=False):
 
     def to_bytes(self) -> bytes:
         """A MessagePack array: the format's number, then the fields in order. Format 2 adds ``revision``."""
-        values = to_wire(np.frombuffer(self.data))
+        return self._encoded(to_wire(np.frombuffer(self.data)))
+
+    @property
+    def wire_size(self) -> int:
+        """How many bytes ``to_bytes`` gives."""
+        return len(self._encoded(self.data))
+
+    def _encoded(self, values: bytes) -> bytes:
         fields = (self.sender, self.receiver, self.kind, values, self.epoch, self.sequence, self.generation)
         return msgspec.msgpack.encode((2, *fields, self.revision) if self.revision else (1, *fields))
 

@@ -1,7 +1,7 @@
 """A node of Pearl's scheme: messages come in, and messages come out.
 
 A node holds its table P(x | parents), its evidence e(x), and the last message from each neighbour. From
-these follow π(x), λ(x), its belief, and a message for each neighbour (see ``rules.pearl``). It has no I/O,
+these follow π(x), λ(x), its belief, and a message for each neighbour (see ``state``). It has no I/O,
 clock or chance, and sees no other node. What is decided here is *when* it speaks:
 
 - ``BY_PEARLS_RULE``, on a tree: to a neighbour, as soon as all the others have been heard.
@@ -15,20 +15,22 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from ..answer import Belief, impossible_at
-from ..errors import EvidenceError, OptionError, UnknownName, hint, listing
+from ..errors import OptionError
 from ..graphs.graph import Vertex
 from ..model.evidence import Observation, check_observation, weights_of
-from ..model.labels import Label, spell
+from ..model.gates import GateDefinition
+from ..model.labels import Label
+from ..model.tables import Table
 from ..numerics.arrays import Floats
-from ..numerics.packing import unpack
 from ..rules.damping import ADAPTIVE
-from ..rules.spec import CLIQUE, RULE
 from . import local
-from .events import EVIDENCE, MAIL, RESET, START, TIMER, TURN, Event
+from .events import EVIDENCE, FORGET, MAIL, RESET, START, TABLE, TIMER, TURN, Event, NewTable
 from .kernel import EXACTLY, IF_UNSETTLED, IN_TURN, work_out
-from .mailbox import DOUBLE, Mailbox, Port
-from .message import LAMBDA, PI, Message, is_counter
+from .mailbox import Mailbox, Port
+from .message import Message, is_counter
+from .own_tables import new_table
+from .state import NodeState
+from .zeros import Zeros
 
 BY_PEARLS_RULE, ASYNCHRONOUSLY, BY_TURNS = range(3)
 RESEND = "resend"
@@ -44,9 +46,10 @@ class NodeSettings(NamedTuple):
     tol: float = 0.0
     max_rounds: int | None = None  #: messages on each edge before it gives up; None if the runtime counts
     interval: int = 1  #: the least number of ticks between two answers to mail
+    zeros: Zeros = Zeros.ON_A_LOOP  #: those in the network's tables, which say when a change resets a loop
 
 
-class Node:
+class Node(NodeState):
     """The node of a variable, a factor or a cluster. ``Network.node`` makes one, and programs are given one.
 
     Each method that changes it returns the messages to send. What is rejected changes nothing.
@@ -56,17 +59,11 @@ class Node:
         "__weakref__",
         "_damping",
         "_next_answer",
-        "_scratch",
-        "_spec",
-        "_table",
         "_tol",
         "_turns",
         "_unsent",
         "listener",
-        "mailbox",
-        "name",
         "settings",
-        "vertex",
     )
 
     def __init__(
@@ -77,31 +74,27 @@ class Node:
         said: memoryview | None = None,
         scratch: Floats | None = None,
         epoch: int = 0,
+        generation: int = 0,
     ) -> None:
         """``heard`` and ``said`` are the bytes that its slots start from; by default, nothing is known.
 
         Nodes on one thread may share their ``scratch``.
         """
-        self.vertex = vertex
+        zeros = settings.zeros if settings.timing == ASYNCHRONOUSLY else None
+        super().__init__(vertex, Mailbox(vertex, adaptive=settings.damping == ADAPTIVE, zeros=zeros), scratch)
         self.settings = settings
-        self.name = vertex.name
-        self.mailbox = Mailbox(
-            vertex, adaptive=settings.damping == ADAPTIVE, suspects_restarts=settings.timing == ASYNCHRONOUSLY
-        )
         self.mailbox.epoch = epoch
-        #: While the node is served, this is told of each call on it: its kind, and any neighbour named.
+        self.mailbox.generation = generation
+        #: While the node is served, this is told of each call on it: its kind, and any name given.
         self.listener: Callable[[str, str | None], object] | None = None
-        self._spec = vertex.spec
-        self._table = vertex.table
         self._damping = settings.damping
         self._tol = settings.tol
         self._turns: dict[tuple[str, ...], list[_Stretch]] = {}  # by receivers; a schedule repeats its turns
-        self._scratch = local.scratch_for(vertex.spec) if scratch is None else scratch
         self._next_answer = 0  # the first tick at which it may answer mail
         self._unsent: Sequence[str] = ()  # the neighbours whose latest message has yet to leave by ``handle``
         if heard is None or said is None:
             self._inbox[:] = 1.0
-            self.mailbox.forget(0)
+            self.mailbox.forget(generation)
         else:
             self.mailbox.inbox[:] = heard
             self.mailbox.sent[:] = said
@@ -111,62 +104,6 @@ class Node:
         if self.pending or self.gave_up:
             notes.append("pending" if self.pending else "gave up")
         return f"<Node {self.name!r} ({self.method}): {', '.join(notes)}>"
-
-    # What Pearl's book gives a node
-
-    @property
-    def parents(self) -> tuple[str, ...]:
-        """Those who send it π, in the order of its table's axes. A factor's parents are its variables."""
-        return tuple(port.neighbour for port in self.mailbox.in_order if port.kind == LAMBDA)
-
-    @property
-    def children(self) -> tuple[str, ...]:
-        """Those who send it λ."""
-        return tuple(port.neighbour for port in self.mailbox.in_order if port.kind == PI)
-
-    @property
-    def cpt(self) -> Floats:
-        """P(x | parents), shaped (*parents, x). A factor is a child with a single state."""
-        table = local.cpt(self._family("cpt"))
-        table.setflags(write=False)
-        return table
-
-    @property
-    def evidence(self) -> Floats:
-        """e(x): a weight for each state, the largest being 1. With no evidence, all are 1."""
-        return unpack(self._inbox[local.cells_of(self._family("evidence").spec, 0)].copy())
-
-    @property
-    def pi(self) -> Floats:
-        """π(x), the support from its causes: the table, summed over the parents' π messages."""
-        return local.pi(self._family("pi"), self._inbox)
-
-    @property
-    def lambda_(self) -> Floats:
-        """λ(x), the support from its effects: the evidence times the children's λ messages, normalised."""
-        return local.lambda_(self._family("lambda_"), self._inbox)
-
-    @property
-    def belief(self) -> Belief | None:
-        """BEL(x) ∝ π(x) λ(x), from what it has heard so far; None for a factor."""
-        self._family("belief")
-        return self.beliefs.get(self.name)
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        """The variables whose evidence it takes: its own, none for a factor, any number for a cluster."""
-        return tuple(variable.name for variable in self.vertex.variables)
-
-    @property
-    def beliefs(self) -> dict[str, Belief]:
-        """The belief in each of its ``variables``. Raises ``ImpossibleEvidence`` if no state is left."""
-        values = local.beliefs(self._spec, self._table, self._inbox)
-        if self.vertex.variables and not values.any():
-            raise impossible_at(self.name)
-        return {
-            variable.name: Belief(variable.name, variable.states, values[local.cells_of(self._spec, slot)])
-            for slot, variable in enumerate(self.vertex.variables)
-        }
 
     # Where it stands in a run
 
@@ -219,9 +156,11 @@ class Node:
 
     def handle(self, event: Event) -> list[Message]:
         """Take an event from the inbox, with its mail, and return the messages to send."""
+        kind = event.kind
+        if kind == FORGET:  # before the mail, which may show that the neighbour is alive after all
+            self._forget(event.neighbour)
         if event.messages:
             self.mailbox.store(event.messages)
-        kind = event.kind
         if kind == TURN:
             return self._take_turn(event.receivers)
         if kind == START:
@@ -229,6 +168,8 @@ class Node:
             self._next_answer = 0
         elif kind == RESET:
             self.mailbox.forget(event.generation)
+        elif event.table:
+            self._set_table(event.table)
         for variable, weights in event.packed_evidence:
             self._set_evidence(self._slot_of(variable), np.frombuffer(weights))
 
@@ -244,6 +185,14 @@ class Node:
             self._inbox[local.cells_of(self._spec, slot)].tobytes() for slot in range(len(self.variables))
         )
         return Event(EVIDENCE, time, packed_evidence=tuple(zip(self.variables, weights, strict=True)))
+
+    def event_for(self, kind: str, about: str | None, time: int) -> Event:
+        """For runtimes: the event that tells a program of a call that the ``listener`` was told of."""
+        if kind == EVIDENCE:
+            return self.current_evidence(time)
+        if kind == TABLE:
+            return Event(TABLE, time, table=NewTable(about or self.name, self.vertex, has_zeros=False))
+        return Event(kind, time, neighbour=about)
 
     # In a loop of your own
 
@@ -282,11 +231,24 @@ class Node:
         self._set_evidence(slot, weights_of(None, len(self.vertex.variables[slot].states)))
         return self._tell(EVIDENCE, self._speak())
 
+    def set_table(self, cpt: Table | GateDefinition, *, variable: Label | None = None) -> list[Message]:
+        """Take a new table, given as ``add`` or ``add_factor`` takes it.
+
+        A cluster that holds several tables needs to be told the ``variable``, or the factor's name.
+        """
+        table = new_table(self.vertex, self.families, cpt, variable)
+        self._set_table(table)
+        return self._tell(TABLE, self._speak(), table.name)
+
+    def forget(self, neighbour: Label) -> list[Message]:
+        """Carry on without a neighbour. It counts as heard and uniform until it speaks again."""
+        self._forget(neighbour)
+        return self._tell(FORGET, self._speak(), self._port_of(neighbour).neighbour)
+
     def resend(self, neighbour: str | None = None) -> list[Message]:
         """Its latest message for one neighbour, or for each, after a loss or the neighbour's restart."""
-        ports = self.mailbox.ports
-        if neighbour is not None and neighbour not in ports:
-            raise UnknownName(f"{self.name} has no neighbour {neighbour!r}; {hint(str(neighbour), ports)}")
+        if neighbour is not None:
+            neighbour = self._port_of(neighbour).neighbour
         if self.listener:
             self.listener(RESEND, neighbour)
         return [message for name, message in self.said.items() if neighbour in (None, name)]
@@ -391,57 +353,14 @@ class Node:
             self._spec, self._table, cells, self._scratch, mode, lo, hi, self._damping, self._tol
         )
 
-    def _set_evidence(self, slot: int, weights: Floats) -> None:
-        mailbox = self.mailbox
-        held = self._inbox[local.cells_of(self._spec, slot)]
-        if np.array_equal(held, weights):
-            return
-        if self.settings.timing == ASYNCHRONOUSLY:
-            if calls_for_a_new_generation(held):
-                mailbox.forget(mailbox.generation + 1)
-            elif mailbox.unheard < len(mailbox.ports):
-                mailbox.revise(mailbox.revision + 1)
-        held[:] = weights
-        mailbox.has_news = True
-
-    def _tell(self, kind: str, messages: list[Message]) -> list[Message]:
+    def _tell(self, kind: str, messages: list[Message], about: str | None = None) -> list[Message]:
         """While the node is served, its program is woken, and gets these messages from ``handle``."""
         if self.listener:
             self._unsent = [*{*self._unsent, *(message.receiver for message in messages)}]
-            self.listener(kind, None)
+            self.listener(kind, about)
         return messages
 
     def _with_unsent(self, messages: list[Message]) -> list[Message]:
         unsent = set(self._unsent).difference(message.receiver for message in messages)
         self._unsent = ()
         return [message for name, message in self.said.items() if name in unsent] + messages
-
-    @property
-    def _inbox(self) -> Floats:
-        return self.mailbox.cells[: len(self.mailbox.inbox) // DOUBLE]
-
-    def _family(self, attribute: str) -> Vertex:
-        if self._spec[RULE] == CLIQUE:
-            raise OptionError(
-                f"the node {self.name} is a cluster of variables, which has `variables` and `beliefs` but no "
-                f'`{attribute}`; the methods "pearl" and "loopy" have a node for each variable'
-            )
-        return self.vertex
-
-    def _slot_of(self, variable: Label | None) -> int:
-        names = self.variables
-        if not names:
-            role = "a cluster with no variable of its own" if self._spec[RULE] == CLIQUE else "a factor"
-            raise EvidenceError(f"{self.name} is {role}, which takes no evidence")
-        if variable is None and len(names) > 1:
-            raise EvidenceError(f"{self.name} holds {listing(names)}; say which one with variable=")
-        if variable is not None and spell(variable) not in names:
-            raise UnknownName(
-                f"{self.name} does not hold {spell(variable)!r}; {hint(spell(variable), names)}"
-            )
-        return 0 if variable is None else names.index(spell(variable))
-
-
-def calls_for_a_new_generation(replaced: Floats) -> bool:
-    """Whether a loop must start afresh when this evidence is replaced, lest its zeros outlive it."""
-    return bool(replaced.min() < 1.0)

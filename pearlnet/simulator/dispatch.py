@@ -9,6 +9,7 @@ Quiescence is counted, never timed: every task is idle, and the agenda holds no 
 
 import heapq
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
@@ -118,7 +119,9 @@ class Dispatch:
         self.turns: Iterator[Step] | None = None
         self.keeps_order = True  #: whether an edge's messages always arrive in the order of their versions
         self.horizon = math.inf  #: the clock does not move past this tick of its own accord
-        self.before_tick: Callable[[], object] | None = None
+        #: These come before all else. Each waits until the events that the last one promised are over.
+        self.changes: deque[Callable[[], object]] = deque()
+        self.timers = 0  #: how many of those that programs asked for are still to come
         self.has_begun = False
         self._most_messages = self._limit = most_messages
         self._interval = interval  # how long a node rests after it has spoken
@@ -137,6 +140,12 @@ class Dispatch:
     def was_cut_short(self) -> bool:
         """Whether the nodes had more to do when the run reached its bound."""
         return bool(self._held)
+
+    @property
+    def has_work_in_hand(self) -> bool:
+        """Whether anything is due in this tick, a schedule is being followed, or some node is pending."""
+        has_events = bool(self._due or self._promised or self._reminded or self.turns)
+        return has_events or bool(self.changes) or self._in_tick or self.time in self._agenda
 
     @property
     def next_time(self) -> int | None:
@@ -166,7 +175,8 @@ class Dispatch:
         self._due[actor] = START
 
     def set_timer(self, actor: Actor, ticks: int) -> None:
-        self.at(self.time + ticks, partial(self.wake, actor, Event(TIMER, self.time + ticks)))
+        self.timers += 1
+        self.at(self.time + ticks, partial(self._ring, actor))
 
     def stop(self, actor: Actor) -> None:
         """End an actor's task, and drop all that it held."""
@@ -222,17 +232,17 @@ class Dispatch:
         if self._in_tick:
             raise PearlnetError("this simulation was stopped in mid-tick and cannot go on; open a new one")
         self._in_tick = True
-        if self.before_tick:
-            self.before_tick()
         self._is_turn = False
         self._woken = ()
         while not self._woken:
-            if self._times and self._times[0] <= self.time:
+            if self.changes and not self._promised:
+                self.changes.popleft()()
+            elif self._times and self._times[0] <= self.time:
                 for action in self._agenda.pop(heapq.heappop(self._times)):
                     action()
             elif self._due or self._promised:
                 self._wake_those_due()
-            elif self.turns and (step := next(self.turns, None)):
+            elif self.turns and self.time < self.horizon and (step := next(self.turns, None)):
                 self._announce(step)
             elif self._due:  # the schedule has just ended
                 continue
@@ -314,6 +324,10 @@ class Dispatch:
             if actor.node.pending and actor not in self._reminded:
                 self._reminded.add(actor)
                 self.at(max(actor.rests_until, self.time + 1), partial(self._remind, actor))
+
+    def _ring(self, actor: Actor) -> None:
+        self.timers -= 1
+        self.wake(actor, Event(TIMER, self.time))
 
     def _remind(self, actor: Actor) -> None:
         self._reminded.remove(actor)

@@ -5,35 +5,35 @@ only cause a duplicate.) A message that meets a partition or a dead node is not 
 repair or restart. So the agenda always runs out.
 """
 
+import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import OptionError, listing
 from ..graphs.graph import Graph
 from ..model.labels import Label
 from ..node.message import Message
-from .links import Crash, Links, Partition
+from .dispatch import Actor
+from .links import Crash, LinkModel, Links, Observe, Partition
 from .recording import Incident
 
 if TYPE_CHECKING:
     from .free_run import FreeRun
 
 _MOST_TRIES = 10_000  # for one message; at a loss of 0.99 they all fail once in 1e43 times
-_HELD_BACK = 4  # a reordered message waits up to this many more of its link's longest delay
 _COUNTS = {"dropped": "drop", "resent": "resend", "duplicated": "duplicate"}
 _WHO_NAMES = "the links name"
 
 
 class _Link(NamedTuple):
-    shortest: int
-    longest: int
-    loss: float
-    duplicate: float
-    reorder: float
+    model: LinkModel
+    timeout: int  #: the ticks after which a sender knows of a loss
     resend: bool
+    loses_all: bool
 
 
 class Faults:
@@ -41,21 +41,24 @@ class Faults:
 
     def __init__(self, run: "FreeRun", usual_delay: tuple[int, int]) -> None:
         def link(links: Links) -> _Link:
-            return _Link(*links.delays(usual_delay), links.loss, links.duplicate, links.reorder, links.resend)
+            _, longest = links.delays(usual_delay)
+            return _Link(links.as_model(usual_delay), 2 * longest, links.resend, links.loss == 1)
 
         links = run.settings.links
         self._run = run
         self._graph = run.graph
-        self._chance = random.Random(int(run.settings.seed)).random
+        self._rng = random.Random(int(run.settings.seed))
         self._usual = link(links)
         special = {_edge(run.graph, *pair): link(own) for pair, own in links.edges.items()}
         self._special = {(b, a): own for (a, b), own in special.items()} | special
         self.down: Counter[int] = Counter()  #: by vertex: how many crashes are under way
+        self._noticed: dict[str, int] = {}  # by node: its last epoch in which it was taken for dead
         self._cuts: list[frozenset[int]] = []
         self._blocked: dict[tuple[str, str], None] = {}  # edges that wait for a repair or restart, in order
         self._counts: Counter[str] = Counter()
         for fault in links.script:
-            self.script(fault)
+            if not isinstance(fault, Observe):
+                self.script(fault)
 
     def script(self, fault: Crash | Partition, *, now: bool = False) -> None:
         """Put a fault on the agenda, and its end if it has one."""
@@ -63,7 +66,7 @@ class Faults:
         end: Callable[[], None]
         if isinstance(fault, Crash):
             vertex = self._graph.find(fault.node, _WHO_NAMES)
-            begin = partial(self._crash, vertex)
+            begin = partial(self._crash, vertex, fault.noticed_after)
             end = partial(self._end_crash, vertex)
         else:
             side = frozenset(self._graph.find(name, _WHO_NAMES) for name in fault.nodes)
@@ -90,14 +93,23 @@ class Faults:
         """What the links have done so far."""
         counts = {word: self._counts[kind] for word, kind in _COUNTS.items()}
         down = [self._graph.names[vertex] for vertex in sorted(self.down)]
-        return {"ticks": self._run.time, **counts, "down": down}
+        return {**counts, "down": down}
 
     def _after(self, ticks: int, action: Callable[..., None], *arguments: object) -> None:
         self._run.at(self._run.time + ticks, partial(action, *arguments))
 
-    def _note(self, kind: str, reason: str, vertex: int = -1, message: Message | None = None) -> None:
+    def _note(
+        self,
+        kind: str,
+        reason: str,
+        vertex: int = -1,
+        message: Message | None = None,
+        others: Sequence[int] = (),
+    ) -> None:
         self._counts[kind] += 1
-        self._run.record(Incident(self._run.time, kind, vertex, message=message, reason=reason))
+        self._run.record(
+            Incident(self._run.time, kind, vertex, message=message, reason=reason, others=others)
+        )
 
     def _link(self, message: Message) -> _Link:
         return self._special.get((message.sender, message.receiver), self._usual)
@@ -106,29 +118,29 @@ class Faults:
         if self._is_blocked(message):
             return
         link = self._link(message)
-        if self._chance() < link.loss:
+        delays = _whole_ticks(link.model(message, self._run.time, self._rng))
+        if not delays:
             self._note("drop", "loss", message=message)
-            if link.resend and link.loss < 1 and tries < _MOST_TRIES:
-                self._after(2 * link.longest, self._time_out, message, tries)
-            return
-        self._after(self._delay(link), self._arrive, message)
-        if link.duplicate and self._chance() < link.duplicate:
-            self._note("duplicate", "chance", message=message)
-            self._after(self._delay(link), self._arrive, message)
+            if link.resend and not link.loses_all and tries < _MOST_TRIES:
+                self._after(link.timeout, self._time_out, message, tries)
+        for copy, delay in enumerate(delays):
+            if copy:
+                self._note("duplicate", "chance", message=message)
+            self._after(delay, self._arrive, message)
 
-    def _delay(self, link: _Link) -> int:
-        delay = link.shortest + int(self._chance() * (link.longest - link.shortest + 1))
-        if link.reorder and self._chance() < link.reorder:
-            delay += link.longest + int(self._chance() * (_HELD_BACK - 1) * link.longest)
-        return delay
+    def _resend(self, message: Message, reason: str, tries: int) -> None:
+        self._note("resend", reason, message=message)
+        self._run.traffic.count_resend(message)
+        self._transmit(message, tries)
 
     def _time_out(self, message: Message, tries: int) -> None:
         if self._latest(message.sender, message.receiver) is message:
-            self._note("resend", "timeout", message=message)
-            self._transmit(message, tries + 1)
+            self._resend(message, "timeout", tries + 1)
 
     def _arrive(self, message: Message) -> None:
-        if not self._is_blocked(message):
+        if self._noticed and message.epoch <= self._noticed.get(message.sender, -1):
+            self._note("drop", "forgotten", message=message)  # or it would bring the dead back to life
+        elif not self._is_blocked(message):
             self._run.deliver([message])
 
     def _latest(self, sender: str, receiver: str) -> Message | None:
@@ -152,14 +164,29 @@ class Faults:
         for edge in [edge for edge in self._blocked if not self._obstacle(*edge)]:
             del self._blocked[edge]
             if (message := self._latest(*edge)) and self._link(message).resend:
-                self._note("resend", reason, message=message)
-                self._transmit(message, 1)
+                self._resend(message, reason, 1)
 
-    def _crash(self, vertex: int) -> None:
+    def _crash(self, vertex: int, noticed_after: int | None) -> None:
+        actor = self._run.actors[self._graph.names[vertex]]
         self.down[vertex] += 1
         if self.down[vertex] == 1:
-            self._run.stop(self._run.actors[self._graph.names[vertex]])
+            self._run.stop(actor)
             self._note("crash", "its messages are lost", vertex)
+        if noticed_after is not None:
+            self._after(int(noticed_after), self._run.changes.append, partial(self._notice, actor))
+
+    def _notice(self, dead: Actor) -> None:
+        if self._run.actors[dead.name] is dead and not self._is_noticed(dead):
+            self._noticed[dead.name] = dead.node.epoch
+            for neighbour in dead.channels:
+                self._tell(self._run.actors[neighbour], dead)
+
+    def _is_noticed(self, actor: Actor) -> bool:
+        return self._noticed.get(actor.name) == actor.node.epoch
+
+    def _tell(self, actor: Actor, dead: Actor) -> None:
+        if not actor.has_ended and self._run.actors[dead.name] is dead:
+            self._run.forget(actor, dead.name)
 
     def _end_crash(self, vertex: int) -> None:
         if self.down[vertex] > 1:
@@ -174,15 +201,18 @@ class Faults:
         self._note("restart", f"epoch {actor.node.epoch}", vertex)
         self._blocked.update({(neighbour, actor.name): None for neighbour in actor.channels})
         self._unblock("restart")
+        for neighbour in map(self._run.actors.__getitem__, actor.channels):
+            if self._is_noticed(neighbour):
+                self._run.changes.append(partial(self._tell, actor, neighbour))
 
     def _partition(self, side: frozenset[int]) -> None:
         self._cuts.append(side)
-        self._note("partition", f"{self._names(side)} cut off")
+        self._note("partition", f"{self._names(side)} cut off", others=sorted(side))
 
     def _repair(self, side: frozenset[int]) -> None:
         if side in self._cuts:
             self._cuts.remove(side)
-            self._note("repair", f"{self._names(side)} joined again")
+            self._note("repair", f"{self._names(side)} joined again", others=sorted(side))
             self._unblock("repair")
 
     def _repair_all(self) -> None:
@@ -191,6 +221,17 @@ class Faults:
 
     def _names(self, side: frozenset[int]) -> str:
         return listing(self._graph.names[vertex] for vertex in sorted(side))
+
+
+def _whole_ticks(given: object) -> list[int]:
+    """The delays that a link model gave, each rounded up to the next tick."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        delays = given = list(given)
+        if all(isinstance(delay, int | Real) and 0 <= float(delay) < math.inf for delay in delays):
+            return [max(math.ceil(delay), 1) for delay in delays]
+    raise OptionError(
+        f"a link model must return a list of delays in ticks, such as [3] or [], not {given!r:.60}"
+    )
 
 
 def _edge(graph: Graph, one: Label, other: Label) -> tuple[str, str]:

@@ -14,19 +14,21 @@ import numpy as np
 from ..answer import Answer, Status
 from ..graphs.graph import Graph
 from ..model.evidence import Findings, all_weights
-from ..node.events import Event
+from ..node.events import FORGET, Event
 from ..node.message import Message
 from ..node.node import ASYNCHRONOUSLY, Node, NodeSettings
+from ..node.zeros import NEW_ZEROS, Zeros, zeros_in
 from ..options import Settings
 from .dispatch import Actor
 from .faults import Faults
+from .free_rounds import FreeRounds
 from .holdings import Holdings
 from .live_beliefs import LiveBeliefs
+from .recording import Incident
 from .simulator import Simulator
 from .verdict import Ending, judge, snapshot_of, without_zeros
 
 _LONGEST_DELAY = 3  # ticks, on a loop; on a tree every message takes one
-_CHANGE = attrgetter("change")
 _EPOCH = attrgetter("epoch")
 _GENERATION = attrgetter("generation")
 
@@ -50,16 +52,17 @@ class FreeRun(Simulator):
         self._chance = random.Random(int(settings.seed)).random
         self._holdings: defaultdict[str, Holdings] | None = None
         self.keeps_order &= not (self._is_loopy or self.faults)
-        self._live = LiveBeliefs(self)
         self._has_been_whole = False  # whether perfect links have carried a message on every edge
-        self._has_old_news = False  # whether evidence has changed since a message was sent
-        self._begin_rounds()
+        self._has_old_news = False  # whether evidence or a table has changed since a message was sent
+        self._has_new_zeros = False  # whether a table with zeros has come that the nodes were not made for
 
     def carry(self, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
+        self.traffic.speakers.update(actors)
         if self.recorder:
             self.recorder.tick(self.time, actors, events, sent)
         if self._is_loopy:
-            self._count_rounds(sent)
+            for _ in range(self._rounds.count(sent)):
+                self._note_round()
             self._note_generations(sent)
         if self.faults:
             self.faults.carry(sent)
@@ -87,18 +90,39 @@ class FreeRun(Simulator):
             self._holdings.pop(actor.name, None)
 
     def restart(self, vertex: int) -> Actor:
-        """Start a new task, whose node has the table and the evidence of the last, and the next epoch."""
-        last = self.actors[self.graph.names[vertex]]
-        blank = self.unheard[self.graph.cells_of(self.graph.slots_of(np.array([vertex])))].data.cast("B")
+        """Start a new task, whose node has the table and the evidence as they stand, and the next epoch."""
+        graph = self.graph
+        last = self.actors[graph.names[vertex]]
+        blank = self.unheard[graph.cells_of(graph.slots_of(np.array([vertex])))].data.cast("B")
         node = Node(
-            last.node.vertex, self.node_settings, blank, blank, self.scratch, epoch=last.node.epoch + 1
+            graph.vertex(vertex),
+            self.node_settings,
+            blank,
+            blank,
+            epoch=last.node.epoch + 1,
+            generation=NEW_ZEROS if self._has_new_zeros else 0,
         )
         self.start(actor := Actor(vertex, node, last.program))
         return actor
 
+    def forget(self, actor: Actor, neighbour: str) -> None:
+        """Tell a node to carry on without a neighbour."""
+        actor.heard.pop(neighbour, None)
+        actor.mail[:] = [message for message in actor.mail if message.sender != neighbour]
+        if self._holdings is not None:
+            self._holdings[actor.name].messages.pop(neighbour, None)
+        others = [self.graph.numbers[neighbour]]
+        self.record(Incident(self.time, FORGET, actor.number, reason=f"{neighbour} is down", others=others))
+        self.wake(actor, Event(FORGET, self.time, neighbour=neighbour))
+        self._begin_again()
+
     def _make_nodes(self) -> None:
+        if self._is_loopy:
+            self.node_settings = self.node_settings._replace(zeros=zeros_in(self.graph.model))
         super()._make_nodes()
         self.unheard = self.graph.silent_inboxes(all_weights(self.graph.model, self.findings)[0])
+        self._live = LiveBeliefs(self)
+        self._begin_rounds()
 
     def _latest_heard(self, actor: Actor) -> list[Message | None]:
         if self._holdings is None:
@@ -106,25 +130,13 @@ class FreeRun(Simulator):
         return [*map(self._holdings[actor.name].messages.get, actor.channels)]
 
     def _begin_rounds(self) -> None:
-        self._residuals: list[float] = []
-        self._residual = 0.0  # of the round under way
-        self._sent_in_round = 0
-
-    def _count_rounds(self, sent: list[Message]) -> None:
-        per_round = len(self.graph.ports)
-        self._residual = max(self._residual, *map(_CHANGE, sent))
-        self._sent_in_round += len(sent)
-        while self._sent_in_round >= per_round and len(self._residuals) < self.settings.max_rounds:
-            self._residuals.append(self._residual)
-            self._sent_in_round -= per_round
-            self._residual = max([0.0, *map(_CHANGE, sent[::-1][: self._sent_in_round])])
-            if self.settings.progress:
-                self.settings.progress(len(self._residuals), self.settings.max_rounds)
+        if self._is_loopy:
+            self._rounds = FreeRounds(self.graph, self.settings, self.findings, self.delivered)
 
     def _note_generations(self, sent: list[Message]) -> None:
         """Until some node restarts or begins a generation, each holds just what ``heard`` says."""
         if self._holdings is None and (any(map(_GENERATION, sent)) or any(map(_EPOCH, sent))):
-            self._holdings = defaultdict(partial(Holdings, suspects_restarts=True))
+            self._holdings = defaultdict(partial(Holdings, zeros=self.node_settings.zeros))
             for actor in self.actors.values():
                 for message in actor.heard.values():
                     self._holdings[actor.name].take(message)
@@ -132,10 +144,14 @@ class FreeRun(Simulator):
             for message in sent:
                 self._holdings[message.sender].note_sent(message)
 
-    def _evidence_changed(self, variables: list[int], withdrawn: list[int]) -> None:
+    def _evidence_changed(self, variables: list[int], withdrawn: dict[int, bool]) -> None:
         self._has_old_news = self.messages > 0
         self._live.note_evidence(variables)
-        self._begin_rounds()
+
+    def _table_changed(self, holders: list[int], *, adds_zeros: bool) -> None:
+        self._has_old_news = self.messages > 0
+        self._has_new_zeros |= adds_zeros and self.node_settings.zeros != Zeros.ON_A_LOOP
+        self._live = LiveBeliefs(self)
 
     def _stale(self) -> list[tuple[str, str]]:
         """Each (sender, receiver) where the sender has not spoken, or its latest message is missing."""
@@ -143,7 +159,7 @@ class FreeRun(Simulator):
             self._has_been_whole = all(
                 len(actor.heard) == len(actor.channels) for actor in self.actors.values()
             )
-        if self._has_been_whole:  # perfect links lose nothing later
+        if self._has_been_whole and self.next_time is None:  # perfect links lose nothing later
             return []
         stale = []
         for sender, actor in self.actors.items():
@@ -157,7 +173,7 @@ class FreeRun(Simulator):
         graph = self.graph
         stale = self._stale()
         has_dead_nodes = bool(self.faults and self.faults.down)
-        is_whole = not (stale or has_dead_nodes or self.was_cut_short)
+        is_whole = not (stale or has_dead_nodes or self.was_cut_short or self.has_work_in_hand)
         if is_whole and not self._is_loopy and (readout := self._live.readout()):
             answer = Answer(graph.model, self.method, Status.EXACT, readout, graph)
         else:
@@ -165,10 +181,12 @@ class FreeRun(Simulator):
             if self._has_old_news and not is_whole:  # a zero may come from evidence since taken back
                 inboxes = without_zeros(graph, inboxes)
             snapshot = snapshot_of(self.method, graph, self.settings, inboxes)
-            ending = Ending(snapshot, stale, has_dead_nodes, self.was_cut_short)
+            ending = Ending(
+                snapshot, stale, has_dead_nodes, self.was_cut_short, is_under_way=self._is_under_way(snapshot)
+            )
             answer = judge(self.method, graph, self.settings, self.findings, ending)
         if self._is_loopy:
-            answer.residuals = [*self._residuals, self._residual][: self.settings.max_rounds]
+            self._rounds.add_to(answer, was_cut_short=self.was_cut_short)
         if self.faults:
             answer.details = self.faults.report()
         return answer

@@ -6,6 +6,7 @@ This follows ``Mailbox`` without looking into one, so it serves for any program,
 from typing import NamedTuple
 
 from ..node.message import Message
+from ..node.zeros import Zeros, suspects_restarts
 
 
 class Fate(NamedTuple):
@@ -18,11 +19,11 @@ class Fate(NamedTuple):
 class Holdings:
     """One node's latest message from each neighbour, in the latest generation that it knows of."""
 
-    def __init__(self, generation: int = 0, *, suspects_restarts: bool) -> None:
+    def __init__(self, generation: int = 0, *, zeros: Zeros | None) -> None:
         self.messages: dict[str, Message] = {}  #: by sender
         self._generation = generation
         self._epochs: dict[str, int] = {}  # by sender; these outlast a generation
-        self._suspects_restarts = suspects_restarts
+        self._zeros = zeros  # as in ``Mailbox``
 
     def note_sent(self, message: Message) -> bool:
         """Whether this message of the node's own shows that it has begun a new generation."""
@@ -38,7 +39,7 @@ class Holdings:
             return Fate(ignored="is out of date")
         self._epochs[message.sender] = message.epoch
         reset = ""
-        if message.epoch > epoch and self._suspects_restarts:
+        if message.epoch > epoch and suspects_restarts(self._zeros, self._generation):
             self._forget(max(self._generation, message.generation) + 1)
             reset = "says that its sender has restarted"
         elif message.generation > self._generation:

@@ -9,6 +9,8 @@ from ..model.evidence import Finding
 from ..node.events import Event
 from ..node.message import Message
 from ..node.node import ASYNCHRONOUSLY, NodeSettings
+from ..node.tables import Part
+from ..node.zeros import Zeros
 from ..numerics.arrays import Floats
 from .dispatch import Actor
 
@@ -38,7 +40,8 @@ class Incident(NamedTuple):
     """Something other than a message being sent or delivered.
 
     ``"observe"`` and ``"retract"`` concern a ``variable`` held by ``vertex``. At a ``"reset"`` the
-    ``vertex`` is told to begin a new ``generation``. Faults concern a ``vertex`` or a ``message``.
+    ``vertex`` is told to begin a new ``generation``. At a ``"table"`` it is given that of a ``part``.
+    Faults concern a ``vertex`` or a ``message``, and ``others``: a partition's side, or who is forgotten.
     """
 
     time: int
@@ -49,6 +52,8 @@ class Incident(NamedTuple):
     message: Message | None = None
     reason: str = ""
     generation: int = 0
+    part: Part | None = None
+    others: Sequence[int] = ()
 
 
 class Recording(NamedTuple):
@@ -61,7 +66,7 @@ class Recording(NamedTuple):
     omitted: int  #: messages sent after the limit was reached
     complete: bool = True  #: whether nothing at all was left out
     damping: float = 0.0  #: as the rules take it
-    suspects_restarts: bool = False  #: see ``Mailbox``
+    zeros: Zeros | None = None  #: see ``Mailbox``
 
 
 class Recorder:
@@ -69,9 +74,8 @@ class Recorder:
 
     def __init__(self, graph: Graph, start: Floats, limit: int, nodes: NodeSettings) -> None:
         self._entries: list[Tick | Arrival | Incident] = []
-        self._blank = Recording(
-            graph, start, self._entries, 0, 0, True, nodes.damping, nodes.timing == ASYNCHRONOUSLY
-        )
+        zeros = nodes.zeros if nodes.timing == ASYNCHRONOUSLY else None
+        self._blank = Recording(graph, start, self._entries, 0, 0, True, nodes.damping, zeros)
         self._room = limit
         self._room_in_bytes = max(limit, DEFAULT_LIMIT) * _BYTES_PER_MESSAGE
         self._room_for_incidents = max(limit, DEFAULT_LIMIT)

@@ -1,25 +1,34 @@
-"""The dispatch of a whole graph, with evidence that may change and a log."""
+"""The dispatch of a whole graph, with evidence and tables that may change, and a log."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from ..answer import Answer
+from ..convergence.snapshot import Snapshot
 from ..convergence.stopping import starting_inboxes
 from ..graphs.graph import Graph
 from ..model.evidence import Finding, Findings, weights_of
-from ..node.events import EVIDENCE, Event
+from ..node.events import EVIDENCE, TABLE, Event, NewTable
 from ..node.message import Message
-from ..node.node import BY_PEARLS_RULE, NodeSettings, calls_for_a_new_generation
+from ..node.node import BY_PEARLS_RULE, NodeSettings
 from ..node.program import own_programs
+from ..node.tables import Part, graph_with, holders_of, table_of
+from ..node.zeros import has_zeros, withdraws_a_zero
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
 from ..options import Settings
 from .dispatch import Actor, Dispatch, make_actors
+from .links import scripted_evidence
 from .recording import DEFAULT_LIMIT, Incident, Recorder
+from .traffic import Traffic
 from .verdict import write_heard
+
+#: New evidence by variable, where None retracts.
+News = dict[int, int | Finding | None]
 
 
 def firings(node_settings: NodeSettings) -> int:
@@ -39,26 +48,36 @@ class Simulator(Dispatch, ABC):
         self.findings = dict(findings)
         self.node_settings = node_settings
         self.programs = own_programs(graph, settings.program)
-        self.scratch = np.empty(1 + graph.wiring.widest + graph.wiring.work)
-        self._changes: dict[int, int | Finding | None] = {}
+        self.traffic = Traffic(graph)
+        self._news: News = {}  # that has yet to take effect
+        self._round_ends: list[tuple[int, int]] = []  # the tick and the bytes so far, if rounds are tracked
+        self._is_tracked = settings.track or settings.reference is not None
         jit.expect(graph.steps * firings(node_settings))
         super().__init__(settings.max_rounds * max(len(graph.ports), 1), node_settings.interval)
         self._make_nodes()
+        for time, news in scripted_evidence(graph.model, settings.links).items():
+            self.at(time, partial(self._change_evidence, news))
 
     def observe(self, variable: int, finding: int | Finding | None) -> None:
         """Set, or with None retract, evidence. It takes effect when the next tick begins."""
-        self._changes[variable] = finding
-        self.before_tick = self._change_evidence
+        if not self._news:
+            self.changes.append(self._take_news)
+        self._news[variable] = finding
 
-    @property
-    def has_new_evidence(self) -> bool:
-        return bool(self._changes)
+    def set_table(self, part: Part) -> None:
+        """Replace a variable's or a factor's table, when the next tick begins."""
+        self.changes.append(partial(self._change_table, part))
 
     def answer(self) -> Answer:
-        """The answer at quiescence."""
+        """The answer as things stand. Asking for it changes nothing in the run."""
         answer = self._judge()
         answer.messages = self.messages
         answer.recording = self.recorder and self.recorder.so_far()
+        answer.details = {"ticks": self.time, **answer.details, **self.traffic.report()}
+        if self._is_tracked:
+            ends = [*self._round_ends, (self.time, self.traffic.bytes)][: len(answer.residuals)]
+            answer.details["round_ticks"] = [tick for tick, _ in ends]
+            answer.details["round_bytes"] = [size for _, size in ends]
         return answer
 
     def record(self, incident: Incident) -> None:
@@ -84,16 +103,27 @@ class Simulator(Dispatch, ABC):
         start = starting_inboxes(graph, self.settings, self.findings)
         said = start if self.node_settings.timing == BY_PEARLS_RULE else start[graph.route]
         vertices = map(graph.vertex, range(graph.size))
-        self.take_on(make_actors(vertices, self.node_settings, self.programs, start, said, self.scratch))
+        scratch = np.empty(1 + graph.wiring.widest + graph.wiring.work)
+        self.take_on(make_actors(vertices, self.node_settings, self.programs, start, said, scratch))
         #: The inboxes as they would be if nothing had been delivered, with the evidence as it stands.
         self.unheard = start.copy()
         limit = DEFAULT_LIMIT if self.settings.log is True else self.settings.log
         self.recorder = Recorder(graph, start, limit, self.node_settings) if limit else None
 
-    def _change_evidence(self) -> None:
-        changes = {v: new for v, new in self._changes.items() if new is not None or v in self.findings}
-        self._changes = {}
-        self.before_tick = None
+    def _is_under_way(self, snapshot: Snapshot) -> bool:
+        """A timer of a program's own counts only while some message is not the rule's."""
+        return self.has_work_in_hand or (self.timers > 0 and not snapshot.settled)
+
+    def _note_round(self) -> None:
+        if self._is_tracked:
+            self._round_ends.append((self.time, self.traffic.bytes))
+
+    def _take_news(self) -> None:
+        news, self._news = self._news, {}
+        self._change_evidence(news)
+
+    def _change_evidence(self, news: News) -> None:
+        changes = {v: new for v, new in news.items() if new is not None or v in self.findings}
         for variable, finding in changes.items():
             if finding is None:
                 del self.findings[variable]
@@ -104,10 +134,10 @@ class Simulator(Dispatch, ABC):
         elif changes:
             self._announce_evidence(changes)
 
-    def _announce_evidence(self, changes: dict[int, int | Finding | None]) -> None:
+    def _announce_evidence(self, changes: News) -> None:
         graph = self.graph
         news: defaultdict[int, list[tuple[str, bytes]]] = defaultdict(list)  # by vertex
-        withdrawn = []
+        withdrawn: defaultdict[int, bool] = defaultdict(bool)
         for variable, finding in changes.items():
             vertex, _ = graph.evidence_slot(variable)
             kind = "retract" if finding is None else "observe"
@@ -116,19 +146,46 @@ class Simulator(Dispatch, ABC):
             weights = weights_of(finding, len(cells))
             if vertex >= 0 and not np.array_equal(weights, self.unheard[cells]):
                 news[vertex].append((graph.model.names[variable], weights.tobytes()))
-                if calls_for_a_new_generation(self.unheard[cells]):
-                    withdrawn.append(vertex)
+                withdrawn[vertex] |= withdraws_a_zero(self.unheard[cells], weights)
             self.unheard[cells] = weights
         for vertex, evidence in news.items():
             self.wake(
                 self.actors[graph.names[vertex]], Event(EVIDENCE, self.time, packed_evidence=tuple(evidence))
             )
-        self.renew()
         self._evidence_changed(list(changes), withdrawn)
+        self._begin_again()
+
+    def _change_table(self, part: Part) -> None:
+        self.graph = graph = graph_with(self.graph, part)
+        if not self.has_begun:
+            self._make_nodes()
+            return
+        holders = holders_of(graph, part.name)
+        adds_zeros = has_zeros(table_of(part))
+        for vertex in holders:
+            self.record(Incident(self.time, TABLE, vertex, part=part))
+            table = NewTable(part.name, graph.vertex(vertex), adds_zeros)
+            self.wake(self.actors[graph.names[vertex]], Event(TABLE, self.time, table=table))
+        self._table_changed(holders, adds_zeros=adds_zeros)
+        self._begin_again()
+
+    def _begin_again(self) -> None:
+        """After a change, the run has all its rounds again."""
+        self.renew()
+        self._begin_rounds()
+        self._round_ends = []
 
     @abstractmethod
-    def _evidence_changed(self, variables: list[int], withdrawn: list[int]) -> None:
-        """These variables have new evidence. At the vertices ``withdrawn``, it calls for a new generation."""
+    def _begin_rounds(self) -> None: ...
+
+    @abstractmethod
+    def _evidence_changed(self, variables: list[int], withdrawn: dict[int, bool]) -> None:
+        """These variables have new evidence. ``withdrawn`` says, of each vertex that it changes, whether a
+        zero was taken back there."""
+
+    @abstractmethod
+    def _table_changed(self, holders: list[int], *, adds_zeros: bool) -> None:
+        """These vertices have a new table."""
 
     @abstractmethod
     def _judge(self) -> Answer: ...

@@ -4,6 +4,7 @@ Nothing here waits on a clock, or for trio to fall idle. A tick is over when eve
 event has asked for the next. The last one to ask begins the next tick itself, which halves the hand-overs.
 """
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -54,6 +55,16 @@ class Tasks:
     async def settle(self) -> None:
         """Run until quiescence. If cancelled, the tick under way is completed; the rest can follow."""
         await self._run(keep_going=True)
+
+    async def run_until(self, time: int) -> None:
+        """Do all that is due up to this tick, and leave the clock there."""
+        dispatch = self._dispatch
+        dispatch.horizon = time
+        try:
+            await self.settle()
+        finally:
+            dispatch.horizon = math.inf
+        dispatch.time = time
 
     async def close(self) -> None:
         """Complete the tick under way, if any, and let every task end."""

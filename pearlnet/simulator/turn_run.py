@@ -1,6 +1,7 @@
 """A run by turns: nodes speak when a schedule says so, and their mail waits for their next turn."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,16 +12,18 @@ from ..model.evidence import Findings, all_weights
 from ..node.events import RESET, Event
 from ..node.message import Message
 from ..node.node import BY_TURNS, NodeSettings
+from ..node.zeros import Zeros, zeros_in
 from ..options import Settings
 from .dispatch import Actor, Step
 from .recording import Incident
 from .schedules import own_steps, planned_steps, residual_steps
 from .simulator import Simulator
+from .unsettled import Unsettled
 from .verdict import Ending, judge, snapshot_of
 
 
 class TurnRun(Simulator):
-    """Follows a schedule until ``Convergence`` says stop, and begins again when the evidence changes.
+    """Follows a schedule until ``Convergence`` says stop, and goes on after any change.
 
     A round is over once as many messages have been asked for as there are directed edges, so it ends
     even if a program sends none of them.
@@ -30,12 +33,17 @@ class TurnRun(Simulator):
         self._generation = 0
         self._residual = 0.0  # of the round under way
         self._asked_for: set[tuple[str, str]] = set()  # the edges, if any node has a program of its own
+        self._is_warm = False  # whether it is going on from the messages that it had before a change
+        self._unsettled: Unsettled | None = None  # if so
         super().__init__(
             method, graph, settings, findings, NodeSettings(BY_TURNS, settings.weight, float(settings.tol))
         )
 
     def carry(self, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
         self.deliver(sent)
+        self.traffic.speakers.update(actors)
+        if self._unsettled:
+            self._unsettled.note_delivered(sent, self.actors)
         if self.recorder:
             self.recorder.tick(self.time, actors, events, sent, delivered=True)
         if self._delivered is not None:
@@ -48,26 +56,52 @@ class TurnRun(Simulator):
 
     def _make_nodes(self) -> None:
         super()._make_nodes()
+        self._first_model = self.graph.model
         self._begin_rounds()
+
+    @cached_property
+    def _zeros(self) -> Zeros:
+        return zeros_in(self._first_model)
+
+    @cached_property
+    def _ports(self) -> dict[tuple[str, str], int]:
+        graph = self.graph
+        return dict(zip(graph.edge_names(graph.ports), graph.ports.tolist(), strict=True))
 
     def _begin_rounds(self) -> None:
         self._convergence = Convergence(self.graph, self.settings, self.delivered, self.findings)
         self._residual = 0.0
         self._judged_after = -1  # so many messages
-        self._delivered: list[Message] | None = None  # since the last step, if the schedule wants to know
+        self._unsettled = None
+        # Under steady changes, a round that always began again would never reach its last nodes.
+        keeps_its_place = self.turns and self._is_warm and self.settings.schedule != "residual"
+        if not keeps_its_place:
+            self._delivered: list[Message] | None = None  # since the last step, if the schedule wants to know
+            self._schedule: Iterator[Step] | None = None
         self.turns = self._rounds()
 
-    def _evidence_changed(self, variables: list[int], withdrawn: list[int]) -> None:
+    def _evidence_changed(self, variables: list[int], withdrawn: dict[int, bool]) -> None:
+        calls = self._zeros.call_for_a_new_generation
+        self._start_afresh([vertex for vertex, zero in withdrawn.items() if calls(may_withdraw_a_zero=zero)])
+
+    def _table_changed(self, holders: list[int], *, adds_zeros: bool) -> None:
+        if adds_zeros:
+            self._zeros = Zeros.ON_A_LOOP
+        self._start_afresh(holders if self._zeros.call_for_a_new_generation(may_withdraw_a_zero=True) else [])
+
+    def _start_afresh(self, vertices: list[int]) -> None:
+        """Reset every node that these vertices, if there are any, are connected to."""
+        self._is_warm = not vertices and self.messages > 0
+        if not vertices:
+            return
         graph = self.graph
-        if withdrawn:
-            self._generation += 1
-            component = graph.wiring.component
-            members = np.flatnonzero(np.isin(component, component[withdrawn]))
-            cells = graph.cells_of(graph.slots_of(members))
-            self.unheard[cells] = graph.silent_inboxes(all_weights(graph.model, self.findings)[0])[cells]
-            for vertex in members.tolist():
-                self._reset(self.actors[graph.names[vertex]])
-        self._begin_rounds()
+        self._generation += 1
+        component = graph.wiring.component
+        members = np.flatnonzero(np.isin(component, component[vertices]))
+        cells = graph.cells_of(graph.slots_of(members))
+        self.unheard[cells] = graph.silent_inboxes(all_weights(graph.model, self.findings)[0])[cells]
+        for vertex in members.tolist():
+            self._reset(self.actors[graph.names[vertex]])
 
     def _reset(self, actor: Actor) -> None:
         actor.mail.clear()
@@ -78,15 +112,22 @@ class TurnRun(Simulator):
     def _rounds(self) -> Iterator[Step]:
         convergence = self._convergence
         per_round = len(self.graph.ports)
-        steps = self._noting_edges(self._steps()) if self.programs else self._steps()
+        self._schedule = steps = self._schedule or self._steps()
         asked = 0
         while not convergence.status:
+            if self._is_warm:
+                self._unsettled = Unsettled(self.graph, self._ports, self.delivered(), self.settings.tol)
             while asked < per_round:
                 step = next(steps)
                 asked += step.messages
+                if self._unsettled and not (step := self._unsettled.narrowed(step)).messages:
+                    continue
+                if self.programs:
+                    self._note_edges(step)
                 yield step
             asked -= per_round
             convergence.judge([self._residual])
+            self._note_round()
             self._residual = 0.0
         self._judged_after = self.messages
         self.end_turns()
@@ -106,22 +147,26 @@ class TurnRun(Simulator):
         self._delivered = []
         return delivered
 
-    def _noting_edges(self, steps: Iterator[Step]) -> Iterator[Step]:
-        for step in steps:
-            for actor, receivers in step.turns:
-                self._asked_for.update((actor.name, receiver) for receiver in receivers)
-            yield step
+    def _note_edges(self, step: Step) -> None:
+        for actor, receivers in step.turns:
+            self._asked_for.update((actor.name, receiver) for receiver in receivers)
 
     def _judge(self) -> Answer:
         graph = self.graph
         if self.messages == self._judged_after:
             snapshot = self._convergence.snapshot()
-        else:  # some program went on talking after the last turn
+        else:  # the run is under way, or some program went on talking after the last turn
             snapshot = snapshot_of(self.method, graph, self.settings, self.delivered())
         silent = sorted(
             (sender, receiver)
             for sender, receiver in self._asked_for
             if not self.actors[sender].channels[receiver].latest
         )
-        ending = Ending(snapshot, silent, was_cut_short=self.was_cut_short, convergence=self._convergence)
+        ending = Ending(
+            snapshot,
+            silent,
+            was_cut_short=self.was_cut_short,
+            convergence=self._convergence,
+            is_under_way=self._is_under_way(snapshot),
+        )
         return judge(self.method, graph, self.settings, self.findings, ending)

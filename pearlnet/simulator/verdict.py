@@ -18,13 +18,14 @@ from ..rules.firing import LOOPY_FLOOR
 
 
 class Ending(NamedTuple):
-    """How a run on the tasks ended."""
+    """How a run on the tasks ended, or how it stands."""
 
     snapshot: Snapshot  #: of what was delivered
     stale: Sequence[tuple[str, str]] = ()  #: the edges that stayed silent, or whose latest message is missing
     has_dead_nodes: bool = False
     was_cut_short: bool = False  #: whether it was stopped at its bound
     convergence: Convergence | None = None  #: if it went by turns
+    is_under_way: bool = False  #: whether some node has yet to act on news
 
 
 def snapshot_of(method: str, graph: Graph, settings: Settings, inboxes: Floats) -> Snapshot:
@@ -44,7 +45,7 @@ def judge(method: str, graph: Graph, settings: Settings, findings: Findings, end
         is_settled = False
 
     stopped_as = ending.convergence.status if ending.convergence else None
-    if ending.stale or ending.has_dead_nodes:
+    if ending.stale or ending.has_dead_nodes or ending.is_under_way:
         status = Status.INCOMPLETE
     elif stopped_as not in (None, Status.CONVERGED):
         status = stopped_as
@@ -56,6 +57,9 @@ def judge(method: str, graph: Graph, settings: Settings, findings: Findings, end
     answer.find_unsettled = ending.snapshot.unsettled
     if ending.convergence:
         ending.convergence.add_rounds_to(answer)
+        answer.residuals = [*answer.residuals]  # copies, since the run may go on
+        answer.free_energies = [*answer.free_energies]
+        answer.errors = [*answer.errors]
     return answer
 
 

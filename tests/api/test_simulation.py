@@ -154,6 +154,7 @@ def test_ctrl_c_while_beliefs_are_read_leaves_none_stale(monkeypatch):
 
 def test_changes_made_together_reset_a_loopy_component_once():
     net = pn.examples.fire()
+    net.add("Copy", ["yes", "no"], ["Fire"], [[1, 0], [0, 1]])  # without zeros, nothing would be reset
     sim = pn.open_blocking_simulation(net, dict.fromkeys(net, "yes"), method="loopy")
     sim.settle()
     for name in net:

@@ -279,7 +279,7 @@ def test_new_evidence_resumes_a_run_that_had_used_its_rounds():
         (lambda: pn.Links(resend="no"), "True or False"),
         (lambda: pn.Links(edges={"Flu": pn.Links()}), "pairs of names"),
         (lambda: pn.Links(edges={("Flu", "Temp"): pn.Links()}), "neighbours of Flu are Fever, Myalgia"),
-        (lambda: pn.Links(script=pn.Crash("Flu")), "a list of Crash and Partition"),
+        (lambda: pn.Links(script=pn.Crash("Flu")), "a list of Crash, Partition and Observe"),
         (lambda: pn.Links(script=[pn.Crash("flu")]), "did you mean 'Flu'"),
         (lambda: pn.Links(script=[pn.Crash("Flu", at=5, until=5)]), "later tick"),
         (lambda: pn.Links(script=[pn.Partition("Flu")]), "a list of the nodes"),

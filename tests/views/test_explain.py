@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from oracle import YN, add, random_evidence, random_network
-from recorded_runs import RUNS, flu, impossible_for_a_while, lopsided, many_causes
+from recorded_runs import CHANGING_RUNS, RUNS, flu, impossible_for_a_while, lopsided, many_causes
 
 import pearlnet as pn
 
@@ -37,10 +37,10 @@ def assert_printed_sums_hold(explanation):
         assert total / math.prod(map(float, bottom)) == pytest.approx(float(right), rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", RUNS)
+@pytest.mark.parametrize("kind", RUNS | CHANGING_RUNS)
 def test_every_explanation_multiplies_out(kind):
     for seed in (0, 2, 7):
-        result = RUNS[kind](seed)
+        result = (RUNS | CHANGING_RUNS)[kind](seed)
         for message in result.log:
             explanation = message.explain()
             np.testing.assert_allclose(multiply_out(explanation), message.values, rtol=0, atol=1e-12)

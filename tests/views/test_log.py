@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from recorded_runs import RUNS, flu, lopsided, many_causes
+from recorded_runs import CHANGING_RUNS, RUNS, flu, lopsided, many_causes
 
 import pearlnet as pn
 
@@ -107,9 +107,9 @@ def test_a_long_log_prints_briefly():
     assert len(log.table(None).splitlines()) == 401
 
 
-@pytest.mark.parametrize("kind", RUNS)
+@pytest.mark.parametrize("kind", RUNS | CHANGING_RUNS)
 def test_a_saved_log_loses_nothing(kind, tmp_path):
-    result = RUNS[kind](7)
+    result = (RUNS | CHANGING_RUNS)[kind](7)
     result.log.save(tmp_path / "run.jsonl")
     loaded = pn.Log.load(tmp_path / "run.jsonl")
     assert len(loaded) == result.messages
@@ -130,7 +130,7 @@ def test_tiny_values_and_large_gates_survive_saving(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "problem"),
     [
-        ('"version":1', '"version":2', "version 2"),
+        ('"version":2', '"version":3', "version 3"),
         ("pearlnet-log", "other", "not a saved log"),
         ('"records":17', '"records":18', "17 lines after its header, not 18"),
         ('"values":[0.1,0.9]', '"values":[0.1]', "line 1: the table 'Flu' has the wrong size"),

@@ -79,7 +79,7 @@ class _Node:
         self.vertex = timeline.outline.vertices[vertex]
         hops = [hop for hop in timeline.inward[vertex] if hop != without]
         heard = {hop: _message(timeline, hop, moment, settled) for hop in hops}
-        self.tables = [_table(timeline, table, moment) for table in self.vertex.tables]
+        self.tables = [_table(timeline, table, moment) for table in timeline.tables(vertex, moment)]
         self.above = [term for hop, term in heard.items() if timeline.hops[hop].kind == "pi"]
         self.below = _evidence(timeline, self.vertex.holds, moment)
         self.below += [term for hop, term in heard.items() if timeline.hops[hop].kind == "lambda"]
@@ -174,6 +174,8 @@ def _message(timeline: Timeline, hop: int, moment: int, settled: bool) -> Term:
     axes = axes_of(timeline, scope)
     (values, order) = timeline.heard(hop, moment)
     origin = f"message #{order}" if order else "the last message" if settled else "nothing heard yet"
+    if timeline.is_forgotten(hop, moment):
+        origin = "forgotten, so uniform"
     return Term(
         f"{_SYMBOLS[kind]}[{neighbour}→{timeline.names[receiver]}]",
         axes,

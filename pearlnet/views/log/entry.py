@@ -57,6 +57,11 @@ class Entry:
         return self._record.sender if isinstance(self._record, Sent) else self._record.node or None
 
     @property
+    def nodes(self) -> tuple[str, ...]:
+        """One side of a partition or a repair, or the neighbour that was forgotten."""
+        return self._record.nodes if isinstance(self._record, Happened) else ()
+
+    @property
     def arrived(self) -> int | None:
         """When the receiver took the message; None if the log does not show that it did."""
         return self._timeline.arrivals.get(self.order or 0)
@@ -84,7 +89,7 @@ class Entry:
 
     @property
     def causes(self) -> tuple["Entry", ...]:
-        """The messages, observations and resets that reached the sender since it last used this edge."""
+        """The messages and changes that reached the sender since it last used this edge."""
         return tuple(map(self._cause, self._news))
 
     @property
@@ -171,5 +176,7 @@ class Entry:
         record = self._record
         if isinstance(record, Sent):
             return f"#{record.order}"
+        if record.kind in ("table", "forget"):
+            return record.reason
         what = self._timeline.describe(record) if record.kind == "observe" else record.variable
         return f"{_PAST.get(record.kind, record.kind)} {what}".rstrip()

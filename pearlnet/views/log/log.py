@@ -32,6 +32,8 @@ _KINDS = {"π": "pi", "λ": "lambda"}
 _EVENTS = (
     "observe",
     "retract",
+    "table",
+    "forget",
     "reset",
     "ignore",
     "drop",
@@ -90,6 +92,16 @@ class Log(Sequence[Entry]):
         return self._timeline.header.status
 
     @property
+    def stale(self) -> list[tuple[str, str]]:
+        """Each (sender, receiver) whose latest message had not arrived at the end."""
+        return list(self._timeline.header.stale)
+
+    @property
+    def down(self) -> list[str]:
+        """The nodes that were dead at the end."""
+        return list(self._timeline.header.down)
+
+    @property
     def omitted(self) -> int:
         """How many messages were sent after the log was full."""
         return self._timeline.header.omitted
@@ -137,7 +149,7 @@ class Log(Sequence[Entry]):
             if kind in (None, entry.kind)
             and sender in (None, entry.sender)
             and receiver in (None, entry.receiver)
-            and (node is None or node in (entry.node, entry.sender, entry.receiver))
+            and (node is None or node in (entry.node, entry.sender, entry.receiver, *entry.nodes))
             and (since is None or entry.time >= since)
             and (until is None or entry.time <= until)
         ]

@@ -9,7 +9,7 @@ import msgspec
 from ...errors import FormatError
 from ...system.files import FilePath, naming, replacing
 from ..record.outline import Outline, Vertex
-from ..record.transcript import FORMAT, VERSION, WIPES, Header, Record, Sent
+from ..record.transcript import FORMAT, VERSION, WIPES, Happened, Header, Record, Sent
 
 _MOST_AXES = 64  # numpy's limit, so no table that was saved has more
 
@@ -57,9 +57,9 @@ def _check_stamp(path: FilePath, line: bytes) -> None:
         raise FormatError(f"{path} is not a saved log: its first line is no header ({error})") from None
     if stamp.format != FORMAT:
         raise FormatError(f"{path} is not a saved log: its format is {stamp.format!r}")
-    if stamp.version != VERSION:
+    if not 1 <= stamp.version <= VERSION:
         raise FormatError(
-            f"{path} is a log of version {stamp.version}; this pearlnet reads version {VERSION}"
+            f"{path} is a log of version {stamp.version}; this pearlnet reads up to version {VERSION}"
         )
 
 
@@ -73,11 +73,12 @@ class _Checker:
 
     def __init__(self, header: Header) -> None:
         outline = header.outline
-        _check_outline(outline)
+        self._outline = outline
+        self._parents = _check_outline(outline)
         variables = outline.variables[: len(header.beliefs)]
         names = [x.name for x in outline.vertices]
         self._cards = {variable.name: len(variable.states) for variable in variables}
-        self._nodes = set(names)
+        self._nodes = {name: number for number, name in enumerate(names)}
         self._messages = 0
         self._hops: dict[tuple[str, str], tuple[str, int]] = {}
         for edge in outline.edges:
@@ -96,6 +97,8 @@ class _Checker:
         _require(held == [v for v, x in enumerate(variables) if x.fixed is None], "a variable needs one node")
         _require([*map(len, header.start)] in ([], sizes), "the starting messages do not fit the edges")
         _require(header.damping == "adaptive" or 0 <= header.damping < 1, "damping must be from 0 to below 1")
+        _require(all(edge in self._hops for edge in header.stale), "a stale edge joins no two nodes")
+        _require(all(name in self._nodes for name in header.down), "a node that is down does not exist")
 
     def checked(self, record: Record) -> Record:
         if isinstance(record, Sent):
@@ -108,8 +111,14 @@ class _Checker:
             return record
         _require(record.message <= self._messages, f"message {record.message} has not been sent")
         _require(record.message or record.kind != "receive", "the message received is not given")
-        if record.node or record.kind in WIPES:
+        if record.node or record.kind in (*WIPES, "table"):
             _require(record.node in self._nodes, f"there is no node {record.node!r}")
+        for name in record.nodes:
+            _require(name in self._nodes, f"there is no node {name!r}")
+        if record.kind == "forget":
+            _require((*record.nodes, record.node) in self._hops, "a node can forget only one neighbour")
+        if record.kind == "table":
+            self._check_new_tables(record)
         if record.variable or record.kind in ("observe", "retract"):
             _require(record.variable in self._cards, f"there is no variable {record.variable!r}")
         if record.kind == "observe":
@@ -117,8 +126,18 @@ class _Checker:
             _require(fits, f"the weights do not fit {record.variable!r}")
         return record
 
+    def _check_new_tables(self, record: Happened) -> None:
+        number = self._nodes[record.node]
+        old = self._outline.vertices[number]
+        _check_tables(
+            self._outline, msgspec.structs.replace(old, tables=record.tables), self._parents[number]
+        )
+        has_same_scopes = [table.scope for table in record.tables] == [table.scope for table in old.tables]
+        _require(has_same_scopes or old.role != "cluster", f"{old.name!r} has the wrong tables")
 
-def _check_outline(outline: Outline) -> None:
+
+def _check_outline(outline: Outline) -> list[list[tuple[int, ...]]]:
+    """Returns, for each vertex, what the edge from each of its parents carries."""
     for variable in outline.variables:
         _require((variable.fixed or 0) < len(variable.states), f"{variable.name!r} is fixed at no state")
     parents: list[list[tuple[int, ...]]] = [[] for _ in outline.vertices]
@@ -137,13 +156,16 @@ def _check_outline(outline: Outline) -> None:
     clustered.update(True for variable in outline.variables if variable.fixed is not None)
     _require(len(clustered) < 2, "clusters are mixed with other nodes")
     for vertex, scopes in zip(outline.vertices, parents, strict=True):
-        for table in vertex.tables:
-            _check_scope(outline, table.scope, f"the table {table.name!r}")
-            fits = len(table.values) == outline.size(table.scope) and (table.scope or not table.conditional)
-            _require(fits, f"the table {table.name!r} has the wrong size")
-        _require(
-            vertex.role == "cluster" or _is_family(vertex, scopes), f"{vertex.name!r} has the wrong tables"
-        )
+        _check_tables(outline, vertex, scopes)
+    return parents
+
+
+def _check_tables(outline: Outline, vertex: Vertex, parents: list[tuple[int, ...]]) -> None:
+    for table in vertex.tables:
+        _check_scope(outline, table.scope, f"the table {table.name!r}")
+        fits = len(table.values) == outline.size(table.scope) and (table.scope or not table.conditional)
+        _require(fits, f"the table {table.name!r} has the wrong size")
+    _require(vertex.role == "cluster" or _is_family(vertex, parents), f"{vertex.name!r} has the wrong tables")
 
 
 def _check_scope(outline: Outline, scope: tuple[int, ...], what: str) -> None:

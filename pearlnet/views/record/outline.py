@@ -4,6 +4,7 @@ Variables and vertices are referred to by their position in the outline's lists.
 """
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import msgspec
@@ -12,6 +13,7 @@ from ...graphs.clique_blocks import FREE
 from ...graphs.clusters import ClusterGraph
 from ...graphs.graph import NO_PEER, Graph
 from ...model.frozen import Families, Model
+from ...node.tables import Part, chain_of, number_of, with_part, without_new_links
 
 Index = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 #: See ``numerics.packing``. Rounding can take a sum of probabilities a little past 1.
@@ -94,6 +96,12 @@ def outline_of(graph: Graph) -> Outline:
     return Outline(tuple(variables), tuple(vertices), tuple(edges))
 
 
+def tables_of(model: Model, part: Part) -> list[Table]:
+    """A part's new table or chain of tables, over the variables and links of the model's outline."""
+    model = with_part(model, without_new_links(model, part))
+    return _tables(model, model.chained, chain_of(model, number_of(model, part.name)))
+
+
 def _nodes(model: Model) -> list[Vertex]:
     tables = _tables(model, model.chained)
     chains: dict[int, list[Table]] = {}
@@ -118,16 +126,21 @@ def _clusters(graph: ClusterGraph) -> list[Vertex]:
     ]
 
 
-def _tables(model: Model, families: Families) -> list[Table]:
-    scope_at, scope, table_at, values = (array.tolist() for array in families[1:5])
-    factors = {v for v, variable in enumerate(model.variables) if variable.cpt is None}
-    factors.update(range(len(model.variables), len(model.scopes)))
+def _tables(model: Model, families: Families, wanted: Iterable[int] | None = None) -> list[Table]:
+    scope_at = families.scope_at.data
+    table_at = families.table_at.data
+    scope = families.scope.data
+    values = families.tables.data
+
+    def is_conditional(f: int) -> bool:
+        return model.variables[f].cpt is not None if f < len(model.variables) else f >= len(model.scopes)
+
     return [
         Table(
             model.family_name(f),
             tuple(scope[scope_at[f] : scope_at[f + 1]]),
             tuple(values[table_at[f] : table_at[f + 1]]),
-            f not in factors,
+            is_conditional(f),
         )
-        for f in range(len(scope_at) - 1)
+        for f in (range(len(scope_at) - 1) if wanted is None else wanted)
     ]

@@ -14,6 +14,7 @@ import numpy as np
 from ...errors import UnknownName, hint
 from ...numerics.arrays import Floats
 from ..beliefs import observation
+from .outline import Table
 from .transcript import WIPES, Happened, Header, Record, Sent
 
 _MIXTURE = (
@@ -63,6 +64,8 @@ class Timeline:
         self._heard, self._said, self._evidence, self._wipes, self._news = (
             defaultdict[int, list[int]](list) for _ in range(5)
         )
+        self._tables = defaultdict[int, list[int]](list)  # by vertex
+        self._forgotten = defaultdict[int, list[int]](list)  # by hop
         for position, record in enumerate(records):
             if isinstance(record, Sent):
                 self.messages.append(position)
@@ -79,6 +82,12 @@ class Timeline:
         elif event.kind in ("observe", "retract"):
             self._evidence[self.variables[event.variable]].append(position)
             self._news[self.homes.get(self.variables[event.variable], -1)].append(position)
+        elif event.kind == "table":
+            self._tables[self.numbers[event.node]].append(position)
+            self._news[self.numbers[event.node]].append(position)
+        elif event.kind == "forget":
+            self._forgotten[self._between[event.nodes[0], event.node]].append(position)
+            self._news[self.numbers[event.node]].append(position)
         elif event.kind in WIPES:
             self._wipes[self.numbers[event.node]].append(position)
             self._news[self.numbers[event.node]].append(position)
@@ -107,7 +116,17 @@ class Timeline:
         """What a hop's receiver held from it."""
         position = _last(self._heard[hop], moment)
         wipe = _last(self._wipes[self.hops[hop].receiver], moment)
+        wipe = max(wipe, _last(self._forgotten[hop], moment))
         return self._held(hop, self.event(position).message if position > wipe else None, wipe)
+
+    def is_forgotten(self, hop: int, moment: int) -> bool:
+        """Whether a hop's receiver had taken its sender for dead, and had not heard from it since."""
+        return _last(self._forgotten[hop], moment) > _last(self._heard[hop], moment)
+
+    def tables(self, vertex: int, moment: int) -> tuple[Table, ...]:
+        """The tables that a vertex held."""
+        position = _last(self._tables[vertex], moment)
+        return self.event(position).tables if position >= 0 else self.outline.vertices[vertex].tables
 
     def said(self, hop: int, moment: int) -> Held:
         """What a hop's sender had last put on it."""

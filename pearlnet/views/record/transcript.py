@@ -13,17 +13,18 @@ import numpy as np
 from ...answer import Answer, Status
 from ...graphs.graph import NO_PEER, Graph
 from ...model.evidence import weights_of
-from ...node.events import TIMER
+from ...node.events import FORGET, TABLE, TIMER
 from ...node.message import Message
+from ...node.tables import Part
 from ...numerics.arrays import Floats
 from ...rules.damping import ADAPTIVE
 from ...simulator import recording
 from ...simulator.holdings import Holdings
 from ..beliefs import summary
-from .outline import Index, Outline, Packed, Saved, outline_of
+from .outline import Index, Outline, Packed, Saved, Table, outline_of, tables_of
 
 FORMAT = "pearlnet-log"
-VERSION = 1
+VERSION = 2  #: version 1 had no stale edges or dead nodes, and its records no ``nodes`` or ``tables``
 WIPES = ("reset", "crash")  #: the events after which a node has heard and said nothing
 
 
@@ -44,6 +45,8 @@ class Header(Saved, frozen=True):
     omitted: Index = 0  #: messages sent after the last record
     complete: bool = True  #: whether the records are those of the whole run
     mixture: bool = False  #: whether ``beliefs`` weigh several runs, one after another in the records
+    stale: tuple[tuple[str, str], ...] = ()  #: each (sender, receiver) whose latest message had not arrived
+    down: tuple[str, ...] = ()  #: the nodes that were dead at the end
 
 
 class Sent(Saved, frozen=True, tag="message"):
@@ -57,7 +60,7 @@ class Sent(Saved, frozen=True, tag="message"):
 
 
 class Happened(Saved, frozen=True, tag="event"):
-    """An event. A node is changed only by evidence, by WIPES, and when it comes to "receive" a message."""
+    """An event. A node is changed only by evidence, WIPES, "receive", "table" and "forget"."""
 
     time: Index
     kind: str
@@ -66,6 +69,8 @@ class Happened(Saved, frozen=True, tag="event"):
     weights: tuple[Packed, ...] = ()
     message: Index = 0
     reason: str = ""
+    nodes: tuple[str, ...] = ()  #: one side of a "partition" or "repair"; the neighbour, at a "forget"
+    tables: tuple[Table, ...] = ()  #: at a "table": all that the node holds from now on
 
 
 Record = Sent | Happened
@@ -74,11 +79,12 @@ Record = Sent | Happened
 def transcribe(answer: Answer) -> tuple[Header, list[Record]]:
     """The header and records of an answer that has a recording."""
     kept: recording.Recording = answer.recording
-    scribe = _Scribe(kept)
+    outline = outline_of(kept.graph)
+    scribe = _Scribe(kept, outline)
     records: list[Record] = list(_evidence_in(kept.graph, kept.start))
     for entry in kept.entries[: kept.length]:
         records += scribe.records_of(entry)
-    return _header(answer, kept, len(records)), records
+    return _header(answer, kept, outline, len(records)), records
 
 
 def last_moment(answer: Answer, graph: Graph, inboxes: Floats) -> tuple[Header, list[Record]]:
@@ -88,10 +94,11 @@ def last_moment(answer: Answer, graph: Graph, inboxes: Floats) -> tuple[Header, 
         _observed(graph, 0, v, weights_of(finding, cards[v]))
         for v, finding in answer.readout.findings.items()
     ]
-    return _header(answer, recording.Recording(graph, inboxes, (), 0, 0), len(records)), records
+    kept = recording.Recording(graph, inboxes, (), 0, 0)
+    return _header(answer, kept, outline_of(graph), len(records)), records
 
 
-def _header(answer: Answer, kept: recording.Recording, records: int) -> Header:
+def _header(answer: Answer, kept: recording.Recording, outline: Outline, records: int) -> Header:
     beliefs = answer.readout.beliefs.tolist()
     at = answer.model.state_at
     by_name = {name: tuple(beliefs[at[v] : at[v + 1]]) for v, name in enumerate(answer)}
@@ -102,7 +109,7 @@ def _header(answer: Answer, kept: recording.Recording, records: int) -> Header:
         answer.status,
         summary(answer),
         records,
-        outline_of(kept.graph),
+        outline,
         beliefs=tuple(by_name.get(name, ()) for name in kept.graph.model.numbers),
         start=_messages_in(kept.graph, kept.start),
         residuals=tuple(map(float, answer.residuals)),
@@ -110,6 +117,8 @@ def _header(answer: Answer, kept: recording.Recording, records: int) -> Header:
         omitted=kept.omitted,
         complete=kept.complete,
         mixture=answer.method == "cutset",
+        stale=tuple(answer.stale),
+        down=tuple(answer.details.get("down", ())),
     )
 
 
@@ -141,10 +150,12 @@ def _observed(graph: Graph, time: int, v: int, weights: Floats) -> Happened:
 class _Scribe:
     """Numbers the messages, and says which of them each node kept."""
 
-    def __init__(self, kept: recording.Recording) -> None:
+    def __init__(self, kept: recording.Recording, outline: Outline) -> None:
         self._kept = kept
+        self._vertices = outline.vertices
+        self._tables = [vertex.tables for vertex in outline.vertices]
         self._orders: dict[Message, int] = {}
-        self._holdings = partial(Holdings, suspects_restarts=kept.suspects_restarts)
+        self._holdings = partial(Holdings, zeros=kept.zeros)
         self._held: defaultdict[str, Holdings] = defaultdict(self._holdings)
 
     def records_of(self, entry: recording.Tick | recording.Arrival | recording.Incident) -> Iterator[Record]:
@@ -179,11 +190,27 @@ class _Scribe:
         if incident.kind == "observe":
             weights = weights_of(incident.finding, graph.model.cards[incident.variable])
             return _observed(graph, incident.time, incident.variable, weights)
+        if incident.part:
+            return self._new_table(incident.time, incident.vertex, incident.part)
+        others = tuple(graph.names[vertex] for vertex in incident.others)
+        if incident.kind == FORGET:
+            self._held[node].messages.pop(others[0], None)
         if incident.kind in WIPES:
             self._held[node] = self._holdings(incident.generation)
         variable = graph.model.names[incident.variable] if incident.variable >= 0 else ""
         order = self._orders[incident.message] if incident.message else 0
-        return Happened(incident.time, incident.kind, node, variable, message=order, reason=incident.reason)
+        return Happened(
+            incident.time, incident.kind, node, variable, message=order, reason=incident.reason, nodes=others
+        )
+
+    def _new_table(self, time: int, vertex: int, part: Part) -> Happened:
+        new = {table.name: table for table in tables_of(self._kept.graph.model, part)}
+        if self._vertices[vertex].role == "cluster":
+            self._tables[vertex] = tuple(new.get(table.name, table) for table in self._tables[vertex])
+        else:
+            self._tables[vertex] = tuple(new.values())
+        node = self._vertices[vertex].name
+        return Happened(time, TABLE, node, reason=f"new table of {part.name}", tables=self._tables[vertex])
 
     def _stored(self, time: int, message: Message) -> Iterator[Happened]:
         node = message.receiver
