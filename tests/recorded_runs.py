@@ -49,7 +49,8 @@ def random_table(net, name, seed, zeros=0.0):
         return 0.1 + 5 * rng.random(net.factors[name].table.shape)
     states = len(net[name].states)
     cards = {parent: len(net[parent].states) for parent in net[name].parents}
-    if cards and rng.random() < 0.3:
+    is_chained = not isinstance(net[name].cpt, np.ndarray) and net[name].table().size > 64  # in clusters
+    if cards and (rng.random() < 0.3 or is_chained):
         return pn.NoisyMax({parent: rows(card, states) for parent, card in cards.items()}, leak=rows(states))
     return rows(*cards.values(), states)
 

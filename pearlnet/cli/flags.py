@@ -3,8 +3,9 @@
 import re
 import runpy
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,10 +16,15 @@ from ..model.evidence import Evidence
 from ..options import COMPILED, FLAG, METHODS, NAMES, OPTIONS, PROGRAM, SCHEDULES, TASKS, check_settings
 from ..system.files import naming
 from .common import progress
-from .observations import split_list
+from .observations import read_evidence, split_list
+
+if TYPE_CHECKING:
+    from ..simulator.links import Crash, Links, Observe, Partition
 
 Decorator = Callable[[Any], Any]
+_Outage = tuple[str, int, int | None]
 
+_SCRIPTED = ("crash", "noticed_after", "partition", "observe", "retract")
 _COUNTED = {"cutset": "instantiations", "gibbs": "sweeps", "elimination": "steps"}
 
 
@@ -29,11 +35,18 @@ def delay(text: str) -> int | tuple[int, int]:
     return (int(found[1]), int(found[2])) if found[2] else int(found[1])
 
 
-def outage(text: str) -> tuple[str, int, int | None]:
+def outage(text: str) -> _Outage:
     """Who, from when and until when, from ``NAME@5`` or ``NAME@5-20``."""
     if not (found := re.fullmatch(r"(.+)@(\d+)(?:-(\d+))?", text)):
         raise ValueError(f"write NAME@FROM or NAME@FROM-UNTIL, in ticks, not {text!r}")
     return found[1], int(found[2]), int(found[3]) if found[3] else None
+
+
+def timed(text: str) -> tuple[str, int]:
+    """What and when, from ``WHAT@5``."""
+    if not (found := re.fullmatch(r"(.+)@(\d+)", text)):
+        raise ValueError(f"end it with @ and a tick, as in @10, not {text!r}")
+    return found[1], int(found[2])
 
 
 def own_function(text: str) -> Callable[..., Any]:
@@ -106,6 +119,11 @@ inference_options = several(
         click.option(flag_of(name), type=parse, metavar=metavar, help=text)
         for name, (parse, metavar, text) in LINK_FIELDS.items()
     ),
+    click.option(
+        "--link-model",
+        metavar="FILE.py:FUNCTION",
+        help="Bad links: a function of (message, time, rng) that gives delays.",
+    ),
     click.option("--no-resend", is_flag=True, help="Do not send lost messages again."),
     click.option(
         "--crash",
@@ -115,11 +133,27 @@ inference_options = several(
         help="Stop a node, and restart it.",
     ),
     click.option(
+        "--noticed-after",
+        type=int,
+        metavar="TICKS",
+        help="Neighbours carry on without a node that has been down this long.",
+    ),
+    click.option(
         "--partition",
         type=outage,
         metavar="A,B@FROM[-UNTIL]",
         multiple=True,
         help="Cut these nodes off, and repair.",
+    ),
+    click.option(
+        "--observe",
+        type=timed,
+        metavar="NAME=STATE@TICK",
+        multiple=True,
+        help="Evidence, as for -e, at a tick.",
+    ),
+    click.option(
+        "--retract", type=timed, metavar="NAME@TICK", multiple=True, help="Take evidence back at a tick."
     ),
 )
 
@@ -132,15 +166,47 @@ def read_options(typed: dict[str, Any]) -> dict[str, Any]:
     links = {name: options.pop(name) for name in LINK_FIELDS if name in options}
     if options.pop("no_resend", False):
         links["resend"] = False
-    crashes = options.pop("crash", ())
-    partitions = options.pop("partition", ())
-    if links or crashes or partitions:
-        from ..simulator.links import Crash, Links, Partition
+    if "link_model" in options:
+        links["model"] = own_function(options.pop("link_model"))
+    script = {name: options.pop(name) for name in _SCRIPTED if name in options}
+    if links or script:
+        from ..simulator.links import Links
 
-        script: list[Crash | Partition] = [Crash(node, at=at, until=until) for node, at, until in crashes]
-        script += [Partition(split_list(nodes), at=at, until=until) for nodes, at, until in partitions]
-        options["links"] = Links(**links, script=script)
+        options["links"] = Links(**links, script=_script(**script))
     return options
+
+
+def _script(
+    crash: Sequence[_Outage] = (),
+    noticed_after: int | None = None,
+    partition: Sequence[_Outage] = (),
+    observe: Sequence[tuple[str, int]] = (),
+    retract: Sequence[tuple[str, int]] = (),
+) -> list["Crash | Partition | Observe"]:
+    """An observation stays as it was typed, until ``_with_observations_read`` has the network."""
+    from ..simulator.links import Crash, Observe, Partition
+
+    if noticed_after is not None and not crash:
+        raise OptionError("--noticed-after goes with --crash")
+    return [
+        *(Crash(node, at=at, until=until, noticed_after=noticed_after) for node, at, until in crash),
+        *(Partition(split_list(nodes), at=at, until=until) for nodes, at, until in partition),
+        *(Observe(name, None, at=at) for name, at in retract),
+        *(Observe("", text, at=at) for text, at in observe),
+    ]
+
+
+def _with_observations_read(net: Network, links: "Links") -> "Links":
+    from ..simulator.links import Observe
+
+    script: list[Crash | Partition | Observe] = []
+    for entry in links.script:
+        if isinstance(entry, Observe) and isinstance(entry.observation, str):
+            evidence = read_evidence(net, [entry.observation])
+            script += [Observe(name, observation, at=entry.at) for name, observation in evidence.items()]
+        else:
+            script.append(entry)
+    return replace(links, script=script)
 
 
 def choose_runtime(options: dict[str, Any], *, compiled: Sequence[str], tasks: Sequence[str]) -> str:
@@ -176,4 +242,6 @@ def solve(runtime: str, net: Network, evidence: Evidence, options: dict[str, Any
             return infer(net, evidence, **options)
         from ..api.simulation import propagate
 
+        if "links" in options:
+            options["links"] = _with_observations_read(net, options["links"])
         return propagate(net, evidence, **options)

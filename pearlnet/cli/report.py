@@ -16,6 +16,8 @@ _BAR = 24  # characters for a belief of 1
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _MOST_NAMED = 8  # edges or variables in a line about what went wrong
 _MOST_WEIGHTS = 20
+_COUNTS = ("ticks", "bytes", "dropped", "resent", "duplicated", "down")
+_COUNTS_BY_NODE = ("messages_by_node", "bytes_by_node")
 
 
 def belief_lines(answer: Answer, names: Sequence[str], *, bars: bool) -> list[str]:
@@ -52,6 +54,8 @@ def closing_lines(answer: Answer) -> list[str]:
     for label, edges in (("Not settled", answer.unsettled), ("Never arrived", answer.stale)):
         if edges:
             lines.append(f"{label}: {first_few(edges, _MOST_NAMED, ' -> '.join)}")
+    if down := answer.details.get("down"):
+        lines.append(f"Down: {first_few(down, _MOST_NAMED)}")
     if answer.unmixed:
         lines.append(f"Chains did not mix on: {first_few(answer.unmixed, _MOST_NAMED)}")
     return [*map(printable, lines), summary(answer)]
@@ -71,6 +75,8 @@ def as_json(answer: Answer, names: Sequence[str]) -> dict[str, Any]:
         "unsettled": answer.unsettled,
         "stale": list(answer.stale),
     }
+    document |= {key: answer.details[key] for key in _COUNTS if key in answer.details}
+    document |= {key: dict(answer.details[key]) for key in _COUNTS_BY_NODE if key in answer.details}
     if answer.free_energies:
         document["free_energies"] = [*map(_finite, answer.free_energies)]
     if (weights := answer.cutset_weights) is not None:

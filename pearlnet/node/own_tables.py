@@ -1,11 +1,12 @@
 """A node that replaces a table of its own, with no network at hand."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated
 
+import msgspec
 import numpy as np
 
-from ..errors import ModelError, UnknownName, hint, listing
+from ..errors import MessageError, ModelError, UnknownName, hint, listing
 from ..graphs.graph import Graph, Vertex
 from ..graphs.pearl_graph import PearlGraph
 from ..model.frozen import Model
@@ -13,30 +14,51 @@ from ..model.gates import GateDefinition
 from ..model.labels import Label, spell
 from ..model.tables import Table
 from ..model.variables import Variable
+from ..numerics.arrays import Floats
 from ..rules.pearl import reserve_scratch
 from ..rules.spec import AT, CLIQUE, FIRST_PARENT, RULE, SLOTS
 from .events import NewTable
-from .tables import Family, Part, chain_of, family_of, table_of
+from .tables import Definition, Family, family_of, is_split, table_of
 from .zeros import has_zeros
 
 
-class OwnFamily(NamedTuple):
-    """A table that a node can replace."""
+class Labels(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """A variable's name and states."""
 
-    family: Family
-    start: int = 0  #: where it is among a cluster's tables
+    name: str
+    states: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+
+    def variable(self) -> Variable:
+        return Variable(self.name, self.states, (), None)
 
 
-def own_families(graph: Graph, vertex: int) -> list[OwnFamily]:
+class OwnFamily(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """A table that a node can replace. It is saved with the node."""
+
+    name: str
+    parents: tuple[Labels, ...]
+    child: Labels | None  #: None for a factor
+    start: Annotated[int, msgspec.Meta(ge=0)] = 0  #: in a lone cluster's tables, which lie end to end
+
+    def family(self) -> Family:
+        child = self.child.variable() if self.child else None
+        return Family(self.name, [parent.variable() for parent in self.parents], child)
+
+
+def own_families(graph: Graph, vertex: int) -> tuple[OwnFamily, ...]:
     """Those of a vertex. A cluster has only a piece of a large gate, which it cannot replace alone."""
     model = graph.model
-    if isinstance(graph, PearlGraph):
-        return [OwnFamily(family_of(model, vertex))]
-    return [
-        OwnFamily(family_of(model, number), graph.families.table_at.item(number))
-        for number in graph.vertex_families(vertex)
-        if number < len(model.scopes) and len(chain_of(model, number)) == 1
-    ]
+    table_at = graph.families.table_at
+    families = []
+    start = 0
+    for number in graph.vertex_families(vertex):
+        is_whole = number < len(model.scopes) and not is_split(graph, number)
+        if is_whole:
+            name, parents, child = family_of(model, number)
+            labels = tuple(Labels(parent.name, parent.states) for parent in parents)
+            families.append(OwnFamily(name, labels, Labels(name, child.states) if child else None, start))
+        start += int(table_at[number + 1] - table_at[number])
+    return tuple(families)
 
 
 def new_table(
@@ -45,22 +67,20 @@ def new_table(
     """Check a table, and make the vertex that has it."""
     is_cluster = vertex.spec[RULE] == CLIQUE
     if not (families or is_cluster):
-        families = [OwnFamily(_unlabelled(vertex, table))]
-    family, start = _choose(vertex.name, families, label)
-    part = family.checked(table)
-    model = _alone(family, part)
+        families = [_unlabelled(vertex, table)]
+    own = _choose(vertex.name, families, label)
+    family = own.family()
+    definition = family.checked(table)
+    model = _alone(family, definition)
     if is_cluster:
-        values = model.expanded.tables[model.expanded.table_at[-2] :]
-        tables = vertex.table.copy()
-        tables[start : start + len(values)] = values
-        vertex = vertex._replace(table=tables)
+        vertex = _with_values(vertex, own.start, model.expanded.tables[model.expanded.table_at[-2] :])
     else:
         vertex = _with_rule_of(PearlGraph(model).vertex(len(family.parents)), vertex)
-    return NewTable(part.name, vertex, has_zeros(table_of(part)))
+    return NewTable(definition.name, vertex, has_zeros(table_of(definition)))
 
 
 def _choose(node: str, families: Sequence[OwnFamily], label: Label | None) -> OwnFamily:
-    by_name = {own.family.name: own for own in families}
+    by_name = {own.name: own for own in families}
     if not by_name:
         raise ModelError(f"{node} holds no table that it can replace by itself")
     if label is None and len(by_name) > 1:
@@ -72,29 +92,46 @@ def _choose(node: str, families: Sequence[OwnFamily], label: Label | None) -> Ow
     return families[0] if label is None else by_name[spell(label)]
 
 
-def _unlabelled(vertex: Vertex, table: Table | GateDefinition) -> Family:
+def _unlabelled(vertex: Vertex, table: Table | GateDefinition) -> OwnFamily:
     """The family of a node that knows how many states its parents have, but not their labels."""
-    spec = vertex.spec
-    sizes = np.diff(spec[AT + spec[FIRST_PARENT] : AT + spec[SLOTS] + 1]).tolist()
+    _, *sizes = _shape(vertex)
     if sizes and not isinstance(table, Sequence | np.ndarray):
         raise ModelError(f"{vertex.name} does not know its parents' labels, so give its table as an array")
-    names = vertex.neighbours[spec[FIRST_PARENT] - 1 :]
-    parents = [
-        Variable(name, tuple(map(str, range(size))), (), None)
-        for name, size in zip(names, sizes, strict=True)
-    ]
-    return Family(vertex.name, parents, vertex.variables[0] if vertex.variables else None)
+    names = vertex.neighbours[vertex.spec[FIRST_PARENT] - 1 :]
+    parents = [Labels(name, tuple(map(str, range(size)))) for name, size in zip(names, sizes, strict=True)]
+    child = Labels(vertex.name, vertex.variables[0].states) if vertex.variables else None
+    return OwnFamily(vertex.name, tuple(parents), child)
 
 
-def _alone(family: Family, part: Part) -> Model:
+def _shape(vertex: Vertex) -> list[int]:
+    """The number of states of the variable, and then of each parent."""
+    spec = vertex.spec
+    return [int(spec[AT + 1]), *np.diff(spec[AT + spec[FIRST_PARENT] : AT + spec[SLOTS] + 1]).tolist()]
+
+
+def _misfit(vertex: Vertex) -> MessageError:
+    return MessageError(f"the node {vertex.name!r:.60} was saved with labels that do not fit its table")
+
+
+def _with_values(cluster: Vertex, start: int, values: Floats) -> Vertex:
+    if start + len(values) > len(cluster.table):
+        raise _misfit(cluster)
+    tables = cluster.table.copy()
+    tables[start : start + len(values)] = values
+    return cluster._replace(table=tables)
+
+
+def _alone(family: Family, definition: Definition) -> Model:
     """A network of just the parents and, last, the variable or factor."""
-    if isinstance(part, Variable):
-        return Model("", [*family.parents, part], [])
-    return Model("", family.parents, [part])
+    if isinstance(definition, Variable):
+        return Model("", [*family.parents, definition], [])
+    return Model("", family.parents, [definition])
 
 
 def _with_rule_of(childless: Vertex, vertex: Vertex) -> Vertex:
     """The vertex with the other's table and rule, since a gate may replace a table, or a table a gate."""
+    if _shape(childless) != _shape(vertex):  # kernels have no bounds checks
+        raise _misfit(vertex)
     slots = vertex.spec[: AT + vertex.spec[SLOTS] + 1]
     tail = childless.spec[AT + childless.spec[SLOTS] + 1 :]
     spec = np.concatenate([slots, tail])

@@ -16,7 +16,7 @@ from ..model.variables import Gate, Potential, Variable
 from ..numerics.arrays import Floats
 
 #: A variable or a factor, with its table.
-Part = Variable | Potential
+Definition = Variable | Potential
 
 
 class Family(NamedTuple):
@@ -26,7 +26,7 @@ class Family(NamedTuple):
     parents: Sequence[Variable]  #: a factor's are all its variables
     child: Variable | None  #: None for a factor
 
-    def checked(self, table: Table | GateDefinition) -> Part:
+    def checked(self, table: Table | GateDefinition) -> Definition:
         """The variable or factor with a new table, which is given as ``add`` or ``add_factor`` takes it."""
         names = tuple(parent.name for parent in self.parents)
         if self.child is None:
@@ -37,8 +37,8 @@ class Family(NamedTuple):
         return Variable(self.name, states, names, cpt)
 
 
-def table_of(part: Part) -> Floats | Gate | None:
-    return part.cpt if isinstance(part, Variable) else part.table
+def table_of(definition: Definition) -> Floats | Gate | None:
+    return definition.cpt if isinstance(definition, Variable) else definition.table
 
 
 def number_of(model: Model, label: Label) -> int:
@@ -65,43 +65,49 @@ def chain_of(model: Model, number: int) -> list[int]:
     return [*(family for family, (gate, _) in links if gate == number), number]
 
 
-def with_part(model: Model, part: Part) -> Model:
+def is_split(graph: Graph, number: int) -> bool:
+    """Whether this is a large gate that the graph holds as a chain of small tables."""
+    model = graph.model
+    return isinstance(graph, ClusterGraph) and number in model.gates and len(chain_of(model, number)) > 1
+
+
+def redefined(model: Model, definition: Definition) -> Model:
     """Another model, in which this replaces the variable or factor of its name."""
     variables = [*model.variables]
     factors = [*model.factors]
-    number = number_of(model, part.name)
-    if isinstance(part, Variable):
-        variables[number] = part
+    number = number_of(model, definition.name)
+    if isinstance(definition, Variable):
+        variables[number] = definition
     else:
-        factors[number - len(variables)] = part
+        factors[number - len(variables)] = definition
     return Model(model.name, tuple(variables), tuple(factors))
 
 
-def without_new_links(model: Model, part: Part) -> Part:
+def without_new_links(model: Model, definition: Definition) -> Definition:
     """A gate is written out if the model has no chain of links for it."""
-    is_chained = len(chain_of(model, number_of(model, part.name))) > 1
-    if isinstance(part, Variable) and isinstance(part.cpt, Gate) and not is_chained:
-        return replace(part, cpt=part.table())
-    return part
+    is_chained = len(chain_of(model, number_of(model, definition.name))) > 1
+    if isinstance(definition, Variable) and isinstance(definition.cpt, Gate) and not is_chained:
+        return replace(definition, cpt=definition.table())
+    return definition
 
 
-def checked_for(graph: Graph, label: Label, table: Table | GateDefinition) -> Part:
+def checked_for(graph: Graph, label: Label, table: Table | GateDefinition) -> Definition:
     """A variable or factor with a new table, in a form that fits where the graph holds the old one."""
     model = graph.model
     number = number_of(model, label)
-    part = family_of(model, number).checked(table)
+    definition = family_of(model, number).checked(table)
     if not isinstance(graph, ClusterGraph):
-        return part
-    if len(chain_of(model, number)) > 1 and not isinstance(table_of(part), Gate):
+        return definition
+    if is_split(graph, number) and not isinstance(table_of(definition), Gate):
         raise ModelError(
-            f"{part.name}: the clusters were laid out for a gate, so its new table must be a gate too"
+            f"{definition.name}: the clusters were laid out for a gate, so its new table must be a gate too"
         )
-    return without_new_links(model, part)
+    return without_new_links(model, definition)
 
 
-def graph_with(graph: Graph, part: Part) -> Graph:
-    """The same graph, with a part that ``checked_for`` gave."""
-    model = with_part(graph.model, part)
+def graph_with(graph: Graph, definition: Definition) -> Graph:
+    """The same graph, with a variable or factor that ``checked_for`` gave."""
+    model = redefined(graph.model, definition)
     if isinstance(graph, ClusterGraph):
         return ClusterGraph(model, model.chained, graph.clusters, graph.entries)
     return PearlGraph(model)

@@ -10,6 +10,7 @@ may keep itself alive after its cause has gone, in one of two ways:
 
 from dataclasses import replace
 from enum import IntEnum
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -42,6 +43,9 @@ class Zeros(IntEnum):
         return Zeros.ON_A_LOOP if generation >= NEW_ZEROS else self
 
 
+_KNOWN: WeakKeyDictionary[Model, Zeros] = WeakKeyDictionary()
+
+
 def suspects_restarts(zeros: Zeros | None, generation: int) -> bool:
     """Whether a neighbour's restart begins a new generation. It may have lost the cause of a zero."""
     return zeros is not None and zeros.as_of(generation).call_for_a_new_generation(may_withdraw_a_zero=True)
@@ -53,7 +57,13 @@ def withdraws_a_zero(old: Floats, new: Floats) -> bool:
 
 
 def zeros_in(model: Model) -> Zeros:
-    """Look at every table of a network."""
+    """Look at every table of a network. The answer is kept, since each of its lone nodes asks."""
+    if model not in _KNOWN:
+        _KNOWN[model] = _look_at(model)
+    return _KNOWN[model]
+
+
+def _look_at(model: Model) -> Zeros:
     variables = {variable.name for variable in model.variables if has_zeros(variable.cpt)}
     factors = [factor for factor in model.factors if has_zeros(factor.table)]
     if not (variables or factors):

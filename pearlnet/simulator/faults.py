@@ -178,15 +178,10 @@ class Faults:
     def _notice(self, dead: Actor) -> None:
         if self._run.actors[dead.name] is dead and not self._is_noticed(dead):
             self._noticed[dead.name] = dead.node.epoch
-            for neighbour in dead.channels:
-                self._tell(self._run.actors[neighbour], dead)
+            self._run.forget([self._run.actors[name] for name in dead.channels], dead)
 
     def _is_noticed(self, actor: Actor) -> bool:
         return self._noticed.get(actor.name) == actor.node.epoch
-
-    def _tell(self, actor: Actor, dead: Actor) -> None:
-        if not actor.has_ended and self._run.actors[dead.name] is dead:
-            self._run.forget(actor, dead.name)
 
     def _end_crash(self, vertex: int) -> None:
         if self.down[vertex] > 1:
@@ -203,7 +198,7 @@ class Faults:
         self._unblock("restart")
         for neighbour in map(self._run.actors.__getitem__, actor.channels):
             if self._is_noticed(neighbour):
-                self._run.changes.append(partial(self._tell, actor, neighbour))
+                self._run.forget([actor], neighbour)
 
     def _partition(self, side: frozenset[int]) -> None:
         self._cuts.append(side)

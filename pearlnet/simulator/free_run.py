@@ -14,7 +14,7 @@ import numpy as np
 from ..answer import Answer, Status
 from ..graphs.graph import Graph
 from ..model.evidence import Findings, all_weights
-from ..node.events import FORGET, Event
+from ..node.events import FORGET, MAIL, Event
 from ..node.message import Message
 from ..node.node import ASYNCHRONOUSLY, Node, NodeSettings
 from ..node.zeros import NEW_ZEROS, Zeros, zeros_in
@@ -105,16 +105,29 @@ class FreeRun(Simulator):
         self.start(actor := Actor(vertex, node, last.program))
         return actor
 
-    def forget(self, actor: Actor, neighbour: str) -> None:
-        """Tell a node to carry on without a neighbour."""
+    def forget(self, actors: Sequence[Actor], dead: Actor) -> None:
+        """Tell these nodes to carry on without a neighbour, once they have read the mail that has come."""
+        self.renew()
+        for actor in actors:
+            if actor.mail:
+                self.wake(actor, Event(MAIL, self.time))
+        self.changes.append(partial(self._forget, actors, dead))
+
+    def _forget(self, actors: Sequence[Actor], dead: Actor) -> None:
+        if self.actors[dead.name] is not dead:  # it has restarted
+            return
+        for actor in actors:
+            if not actor.has_ended:
+                self._announce_death(actor, dead.name)
+        self._begin_again()
+
+    def _announce_death(self, actor: Actor, neighbour: str) -> None:
         actor.heard.pop(neighbour, None)
-        actor.mail[:] = [message for message in actor.mail if message.sender != neighbour]
         if self._holdings is not None:
             self._holdings[actor.name].messages.pop(neighbour, None)
         others = [self.graph.numbers[neighbour]]
         self.record(Incident(self.time, FORGET, actor.number, reason=f"{neighbour} is down", others=others))
         self.wake(actor, Event(FORGET, self.time, neighbour=neighbour))
-        self._begin_again()
 
     def _make_nodes(self) -> None:
         if self._is_loopy:

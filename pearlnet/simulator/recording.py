@@ -9,7 +9,7 @@ from ..model.evidence import Finding
 from ..node.events import Event
 from ..node.message import Message
 from ..node.node import ASYNCHRONOUSLY, NodeSettings
-from ..node.tables import Part
+from ..node.tables import Definition
 from ..node.zeros import Zeros
 from ..numerics.arrays import Floats
 from .dispatch import Actor
@@ -40,7 +40,7 @@ class Incident(NamedTuple):
     """Something other than a message being sent or delivered.
 
     ``"observe"`` and ``"retract"`` concern a ``variable`` held by ``vertex``. At a ``"reset"`` the
-    ``vertex`` is told to begin a new ``generation``. At a ``"table"`` it is given that of a ``part``.
+    ``vertex`` is told to begin a new ``generation``, and at a ``"table"`` it takes that of a ``definition``.
     Faults concern a ``vertex`` or a ``message``, and ``others``: a partition's side, or who is forgotten.
     """
 
@@ -52,7 +52,7 @@ class Incident(NamedTuple):
     message: Message | None = None
     reason: str = ""
     generation: int = 0
-    part: Part | None = None
+    definition: Definition | None = None
     others: Sequence[int] = ()
 
 

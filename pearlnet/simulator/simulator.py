@@ -16,7 +16,7 @@ from ..node.events import EVIDENCE, TABLE, Event, NewTable
 from ..node.message import Message
 from ..node.node import BY_PEARLS_RULE, NodeSettings
 from ..node.program import own_programs
-from ..node.tables import Part, graph_with, holders_of, table_of
+from ..node.tables import Definition, graph_with, holders_of, table_of
 from ..node.zeros import has_zeros, withdraws_a_zero
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
@@ -49,6 +49,7 @@ class Simulator(Dispatch, ABC):
         self.node_settings = node_settings
         self.programs = own_programs(graph, settings.program)
         self.traffic = Traffic(graph)
+        self._next_graph = graph  # with the tables that have yet to take effect
         self._news: News = {}  # that has yet to take effect
         self._round_ends: list[tuple[int, int]] = []  # the tick and the bytes so far, if rounds are tracked
         self._is_tracked = settings.track or settings.reference is not None
@@ -64,18 +65,19 @@ class Simulator(Dispatch, ABC):
             self.changes.append(self._take_news)
         self._news[variable] = finding
 
-    def set_table(self, part: Part) -> None:
+    def set_table(self, definition: Definition) -> None:
         """Replace a variable's or a factor's table, when the next tick begins."""
-        self.changes.append(partial(self._change_table, part))
+        self._next_graph = graph_with(self._next_graph, definition)
+        self.changes.append(partial(self._change_table, definition, self._next_graph))
 
     def answer(self) -> Answer:
         """The answer as things stand. Asking for it changes nothing in the run."""
         answer = self._judge()
         answer.messages = self.messages
         answer.recording = self.recorder and self.recorder.so_far()
-        answer.details = {"ticks": self.time, **answer.details, **self.traffic.report()}
+        answer.details = {"ticks": self.time, **answer.details, **self._count_traffic().report()}
         if self._is_tracked:
-            ends = [*self._round_ends, (self.time, self.traffic.bytes)][: len(answer.residuals)]
+            ends = [*self._round_ends, (self.time, self._count_traffic().bytes)][: len(answer.residuals)]
             answer.details["round_ticks"] = [tick for tick, _ in ends]
             answer.details["round_bytes"] = [size for _, size in ends]
         return answer
@@ -114,9 +116,13 @@ class Simulator(Dispatch, ABC):
         """A timer of a program's own counts only while some message is not the rule's."""
         return self.has_work_in_hand or (self.timers > 0 and not snapshot.settled)
 
+    def _count_traffic(self) -> Traffic:
+        """``traffic``, once it knows of every node that has spoken."""
+        return self.traffic
+
     def _note_round(self) -> None:
         if self._is_tracked:
-            self._round_ends.append((self.time, self.traffic.bytes))
+            self._round_ends.append((self.time, self._count_traffic().bytes))
 
     def _take_news(self) -> None:
         news, self._news = self._news, {}
@@ -155,16 +161,16 @@ class Simulator(Dispatch, ABC):
         self._evidence_changed(list(changes), withdrawn)
         self._begin_again()
 
-    def _change_table(self, part: Part) -> None:
-        self.graph = graph = graph_with(self.graph, part)
+    def _change_table(self, definition: Definition, graph: Graph) -> None:
+        self.graph = graph
         if not self.has_begun:
             self._make_nodes()
             return
-        holders = holders_of(graph, part.name)
-        adds_zeros = has_zeros(table_of(part))
+        holders = holders_of(graph, definition.name)
+        adds_zeros = has_zeros(table_of(definition))
         for vertex in holders:
-            self.record(Incident(self.time, TABLE, vertex, part=part))
-            table = NewTable(part.name, graph.vertex(vertex), adds_zeros)
+            self.record(Incident(self.time, TABLE, vertex, definition=definition))
+            table = NewTable(definition.name, graph.vertex(vertex), adds_zeros)
             self.wake(self.actors[graph.names[vertex]], Event(TABLE, self.time, table=table))
         self._table_changed(holders, adds_zeros=adds_zeros)
         self._begin_again()

@@ -18,6 +18,7 @@ from .dispatch import Actor, Step
 from .recording import Incident
 from .schedules import own_steps, planned_steps, residual_steps
 from .simulator import Simulator
+from .traffic import Traffic
 from .unsettled import Unsettled
 from .verdict import Ending, judge, snapshot_of
 
@@ -41,7 +42,6 @@ class TurnRun(Simulator):
 
     def carry(self, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
         self.deliver(sent)
-        self.traffic.speakers.update(actors)
         if self._unsettled:
             self._unsettled.note_delivered(sent, self.actors)
         if self.recorder:
@@ -74,8 +74,9 @@ class TurnRun(Simulator):
         self._judged_after = -1  # so many messages
         self._unsettled = None
         # Under steady changes, a round that always began again would never reach its last nodes.
-        keeps_its_place = self.turns and self._is_warm and self.settings.schedule != "residual"
-        if not keeps_its_place:
+        # But a schedule that looks at the run has to look again.
+        may_look = callable(self.settings.schedule) or self.settings.schedule == "residual"
+        if may_look or not (self.turns and self._is_warm):
             self._delivered: list[Message] | None = None  # since the last step, if the schedule wants to know
             self._schedule: Iterator[Step] | None = None
         self.turns = self._rounds()
@@ -146,6 +147,10 @@ class TurnRun(Simulator):
         delivered = self._delivered or []
         self._delivered = []
         return delivered
+
+    def _count_traffic(self) -> Traffic:
+        self.traffic.speakers.update(self.actors.values())  # cheaper than noting them at every turn
+        return self.traffic
 
     def _note_edges(self, step: Step) -> None:
         for actor, receivers in step.turns:

@@ -6,10 +6,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from oracle import add, assert_matches_enumeration, random_evidence, random_network
+from oracle import add, assert_matches_enumeration, enumerate_beliefs, random_evidence, random_network
+from recorded_runs import random_table, rebuilt
 
 import pearlnet as pn
-from pearlnet.simulator.recording import Arrival, Tick
+from pearlnet.simulator.recording import Arrival, Incident, Tick
 
 HIGH = {"Temp": "high"}
 BAD = pn.Links(delay=(1, 50), loss=0.3, duplicate=0.1, reorder=0.1)
@@ -32,8 +33,20 @@ def stale_by_the_log(result):
         elif entry.kind == "crash":
             said = {edge: message for edge, message in said.items() if edge[0] != graph.names[entry.vertex]}
             heard = {edge: mail for edge, mail in heard.items() if edge[1] != graph.names[entry.vertex]}
+        elif entry.kind == "forget":
+            heard.pop((graph.names[entry.others[0]], graph.names[entry.vertex]), None)
     edges = {(graph.names[v], graph.names[w]) for v in range(graph.size) for w in graph.neighbours(v)}
     return {edge for edge in edges if said.get(edge) not in heard.get(edge, ())}
+
+
+def bytes_by_the_log(result):
+    """Encode everything that was recorded as sent or resent."""
+    sizes = Counter()
+    for entry in result.recording.entries[: result.recording.length]:
+        is_resend = isinstance(entry, Incident) and entry.kind == "resend"
+        for message in entry.messages if isinstance(entry, Tick) else [entry.message] if is_resend else []:
+            sizes[message.sender] += len(message.to_bytes())
+    return sizes
 
 
 def assert_fixed_point(result, net, evidence):
@@ -59,12 +72,11 @@ def random_links(rng, graph):
     """Some links for this graph, and whether every message must get through in the end."""
     names, script = list(graph.names), []
     for _ in range(rng.randrange(4)):
-        at = rng.randrange(60)
+        at = 0 if rng.random() < 0.1 else rng.randrange(60)
         until = None if rng.random() < 0.1 else at + rng.randrange(1, 80)
         side = rng.sample(names, rng.randint(1, len(names)))
-        script.append(
-            rng.choice([pn.Crash(side[0], at=at, until=until), pn.Partition(side, at=at, until=until)])
-        )
+        crash = pn.Crash(side[0], at=at, until=until, noticed_after=rng.choice([None, 0, 2, 15]))
+        script.append(rng.choice([crash, pn.Partition(side, at=at, until=until)]))
     pairs = [(names[v], names[w]) for v in range(graph.size) for w in graph.neighbours(v)]
     special = pn.Links(delay=rng.choice([1, 30]), loss=rng.choice([0, 0.9, 1]))
     edges = {rng.choice(pairs): special} if pairs and rng.random() < 0.2 else {}
@@ -84,32 +96,50 @@ def run_fault_schedule(seed):
     """One network, method and set of faults, all from ``seed``. Returns the statuses that came out."""
     rng = random.Random(seed)
     method = ["pearl", "junction-tree", "loopy", "loopy", "join-graph"][seed % 5]
-    net = random_network(seed, size=7, loops=method != "pearl", factors=method == "junction-tree")
+    zeros = rng.choice([0, 0.15, 0.4])
+    net = random_network(seed, 7, loops=method != "pearl", zeros=zeros, factors=method == "junction-tree")
     options = {"method": method, "seed": seed}
     if method == "loopy":
         options |= {"damping": rng.choice([0, 0.3, "adaptive"]), "max_rounds": rng.choice([3, 300, 300, 300])}
     if method == "join-graph":
         options |= {"max_table": 9, "max_rounds": 300}
     evidence = random_evidence(net, seed)
-    if rng.random() < 0.5:
+    if rng.random() < 0.3:
         links, reliable = random_links(rng, pn.propagate(net, evidence, **options).graph)
         return [judge(pn.propagate(net, evidence, links=links, **options), net, evidence, reliable)]
     links, reliable = random_links(rng, pn.open_blocking_simulation(net, **options).settle().graph)
     sim, statuses = pn.open_blocking_simulation(net, evidence, links=links, **options), []
-    for change in (1, 2):
-        for _ in range(rng.randrange(12)):  # so that evidence changes in the midst of the faults
-            sim.step()
+    first = net
+    for change in (1, 2, 3):
+        for _ in range(rng.randrange(12)):  # so that things change in the midst of the faults
+            sim.step() if change == 1 else sim.run_until(sim.time + rng.randrange(6))
+        statuses.append(judge(sim.snapshot(), net, evidence, reliable=False, is_over=False))
+        names = rng.sample([*net, *net.factors], rng.randrange(3))
+        tables = {
+            name: random_table(first, name, rng.randrange(10**6), rng.choice([0, 0.4])) for name in names
+        }
+        for name, table in tables.items():
+            sim.set_table(name, table)
+        net = rebuilt(net, tables)
         evidence = random_evidence(net, seed + change * 100_000)
         for name in net:
             sim.observe(name, evidence[name]) if name in evidence else sim.retract(name)
-        statuses.append(judge(sim.settle(), net, evidence, reliable))
+        if change == 2:
+            sim.run_until(sim.time)
+        else:
+            statuses.append(judge(sim.settle(), net, evidence, reliable))
     return statuses
 
 
-def judge(result, net, evidence, reliable):
+def judge(result, net, evidence, reliable, is_over=True):
     assert result.recording.omitted == 0
     assert set(result.stale) == stale_by_the_log(result)
-    assert (result.status == "incomplete") == bool(result.stale or result.details["down"])
+    if is_over or result.status != "incomplete":
+        assert (result.status == "incomplete") == bool(result.stale or result.details["down"])
+    assert +Counter(result.details["bytes_by_node"]) == bytes_by_the_log(result)
+    if result.status == "converged":
+        for name, exact in enumerate_beliefs(net, evidence)[0].items():
+            assert np.asarray(result[name])[exact > 0].all(), "a zero has outlived its cause"
     for name in net:
         assert np.asarray(result[name]).sum() == pytest.approx(1)
     if result.status == "incomplete":
@@ -122,7 +152,7 @@ def judge(result, net, evidence, reliable):
     elif result.status == "converged":
         assert result.unsettled == []
     else:
-        assert result.status == "unconverged"
+        assert result.status in ("unconverged", "oscillating")
         assert result.rounds in (3, 300), "it fell quiet before it had converged or used its rounds"
     return result.method, str(result.status)
 
@@ -142,7 +172,7 @@ def run_fault_schedules(seeds):
 
 
 def test_a_few_hundred_fault_schedules():
-    run_fault_schedules(range(300))
+    run_fault_schedules([*range(300), 1039])  # there, mail comes in the tick in which its sender is forgotten
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from ...graphs.clique_blocks import FREE
 from ...graphs.clusters import ClusterGraph
 from ...graphs.graph import NO_PEER, Graph
 from ...model.frozen import Families, Model
-from ...node.tables import Part, chain_of, number_of, with_part, without_new_links
+from ...node.tables import Definition, chain_of, number_of, redefined, without_new_links
 
 Index = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 #: See ``numerics.packing``. Rounding can take a sum of probabilities a little past 1.
@@ -96,10 +96,10 @@ def outline_of(graph: Graph) -> Outline:
     return Outline(tuple(variables), tuple(vertices), tuple(edges))
 
 
-def tables_of(model: Model, part: Part) -> list[Table]:
-    """A part's new table or chain of tables, over the variables and links of the model's outline."""
-    model = with_part(model, without_new_links(model, part))
-    return _tables(model, model.chained, chain_of(model, number_of(model, part.name)))
+def tables_of(model: Model, definition: Definition) -> list[Table]:
+    """A new table, or a gate's chain of them, over the variables and links of the model's outline."""
+    model = redefined(model, without_new_links(model, definition))
+    return _tables(model, model.chained, chain_of(model, number_of(model, definition.name)))
 
 
 def _nodes(model: Model) -> list[Vertex]:

@@ -15,7 +15,7 @@ from ...graphs.graph import NO_PEER, Graph
 from ...model.evidence import weights_of
 from ...node.events import FORGET, TABLE, TIMER
 from ...node.message import Message
-from ...node.tables import Part
+from ...node.tables import Definition
 from ...numerics.arrays import Floats
 from ...rules.damping import ADAPTIVE
 from ...simulator import recording
@@ -190,8 +190,8 @@ class _Scribe:
         if incident.kind == "observe":
             weights = weights_of(incident.finding, graph.model.cards[incident.variable])
             return _observed(graph, incident.time, incident.variable, weights)
-        if incident.part:
-            return self._new_table(incident.time, incident.vertex, incident.part)
+        if incident.definition:
+            return self._new_table(incident.time, incident.vertex, incident.definition)
         others = tuple(graph.names[vertex] for vertex in incident.others)
         if incident.kind == FORGET:
             self._held[node].messages.pop(others[0], None)
@@ -203,14 +203,16 @@ class _Scribe:
             incident.time, incident.kind, node, variable, message=order, reason=incident.reason, nodes=others
         )
 
-    def _new_table(self, time: int, vertex: int, part: Part) -> Happened:
-        new = {table.name: table for table in tables_of(self._kept.graph.model, part)}
+    def _new_table(self, time: int, vertex: int, definition: Definition) -> Happened:
+        new = {table.name: table for table in tables_of(self._kept.graph.model, definition)}
         if self._vertices[vertex].role == "cluster":
             self._tables[vertex] = tuple(new.get(table.name, table) for table in self._tables[vertex])
         else:
             self._tables[vertex] = tuple(new.values())
         node = self._vertices[vertex].name
-        return Happened(time, TABLE, node, reason=f"new table of {part.name}", tables=self._tables[vertex])
+        return Happened(
+            time, TABLE, node, reason=f"new table of {definition.name}", tables=self._tables[vertex]
+        )
 
     def _stored(self, time: int, message: Message) -> Iterator[Happened]:
         node = message.receiver
