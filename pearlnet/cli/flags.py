@@ -229,7 +229,7 @@ def _only_under(runtime: str, options: dict[str, Any]) -> Iterable[str]:
             yield f"--{name} {options[name]}"
     for name in options:
         if OPTIONS[name].runtime == runtime:
-            yield "bad links" if name == "links" else flag_of(name)
+            yield "bad links or a script" if name == "links" else flag_of(name)
 
 
 def solve(runtime: str, net: Network, evidence: Evidence, options: dict[str, Any]) -> Result:

@@ -41,7 +41,8 @@ class FreeRounds:
         self._residuals: list[float] = []
         self._residual = 0.0  # of the round under way
         self._sent_in_round = 0
-        self._watched: list[Floats] = []  # some cells of the inboxes, after each of the last rounds
+        self._cells = np.empty(0, np.int64)  # of the inboxes
+        self._watched: list[Floats] = []  # those cells, after each of the last rounds
 
     def count(self, sent: list[Message]) -> int:
         """Take a tick's messages, and return how many rounds they complete."""
