@@ -54,6 +54,7 @@ from .node.program import run_node as run_node
 from .numerics.jit import use_compiler as use_compiler
 from .simulator.links import Crash as Crash
 from .simulator.links import Links as Links
+from .simulator.links import Observe as Observe
 from .simulator.links import Partition as Partition
 from .views.log.log import Log as Log
 

@@ -37,7 +37,7 @@ class BadLinks(Protocol):
     """A ``pearlnet.Links``."""
 
     @property
-    def loss(self) -> float: ...
+    def only_observes(self) -> bool: ...
 
 
 class Values(NamedTuple):
@@ -118,7 +118,7 @@ _BYTES = Values(lambda value: _is_real(value) and value >= 1, "a number of bytes
 _ADDRESS = Values(_NAME.accepts, "the address of a Ray cluster", str, "ADDRESS")
 _PROGRESS = Values(callable, "a function of (done, total)")
 _BELIEFS = Values(lambda value: isinstance(value, Mapping) and len(value) > 0, "a result, or beliefs by name")
-_LINKS = Values(lambda value: hasattr(value, "loss"), "a Links")
+_LINKS = Values(lambda value: hasattr(value, "only_observes"), "a Links")
 _LOG = Values(
     lambda value: FLAG.accepts(value) or _whole(1).accepts(value), "True, False or a number of messages"
 )
@@ -283,15 +283,11 @@ def check_settings(runtime: str, options: Mapping[str, Any]) -> Settings:
     elif runtime == COMPILED:
         raise OptionError("a schedule of your own runs on the tasks: use propagate")
     if "links" in given and given.get("method") in ITERATIVE:
-        if given.get("schedule", "asynchronous") != "asynchronous":
+        is_asynchronous = given.setdefault("schedule", "asynchronous") == "asynchronous"
+        if not (is_asynchronous or given["links"].only_observes):
             raise OptionError(
                 f'links make a run "asynchronous", so they do not go with schedule={schedule!r}'
             )
-        given["schedule"] = "asynchronous"
-    if given.get("schedule") == "asynchronous" and (given.get("track") or "reference" in given):
-        raise OptionError(
-            'track and reference measure between rounds, and an "asynchronous" run has no such pause'
-        )
     if "address" in given and "workers" not in given:
         raise OptionError("address goes with workers")
     if "workers" in given and given.setdefault("log", False):

@@ -1,7 +1,8 @@
 """The result that users hold. What shows it is imported when first used."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..answer import Answer
 from ..errors import OptionError
@@ -42,6 +43,12 @@ class Result(Answer):
         if self.recording and self.recording.complete and self.log is not None:
             return self.log.explain(spell(name))
         return explain_belief(self._ending, spell(name), settled=True)
+
+    def error(self, reference: Mapping[Any, Any]) -> float:
+        """The mean Hellinger distance from a result or from beliefs by name, as in ``errors``."""
+        from ..convergence.tracking import Score
+
+        return Score(self.model, reference, self.readout.findings).of(self.readout.beliefs)
 
     def save_html(self, path: FilePath) -> None:
         """Write the run as a replay page: one file that works offline."""

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from ..errors import MessageError, OptionError
 from ..node.channels import Inbox, channels_of
-from ..node.events import EVIDENCE, MAIL, START, TIMER, Event
+from ..node.events import MAIL, START, TIMER, Event
 from ..node.message import Message
 from ..node.node import RESEND, Node
 from ..node.program import Program, program_for, run_program
@@ -43,7 +43,7 @@ async def serve(
 ) -> None:
     """Run a node's program until either channel is closed, the program returns or the task is cancelled.
 
-    Meanwhile call ``node.observe``, ``retract`` and ``resend`` from any task; their messages are sent for
+    Meanwhile call ``node.observe``, ``set_table`` and the like from any task; their messages are sent for
     you. A tick is ``interval`` seconds. ``on_change`` is called whenever the node's belief may have changed.
     A rejected message goes to ``on_reject``, and the node carries on.
     """
@@ -74,7 +74,7 @@ class Server:
         self._on_event = on_event
         self._inbox = Inbox(self, node.name)
         self._began = trio.current_time()
-        self._calls = deque([Event(START, 0)])  # the events for calls on the node
+        self._calls = deque[tuple[str, str | None]]([(START, None)])  # on the node: the kind, and any name
         self._mail: list[Message] = []
         self._timers: list[int] = []  # a heap of the ticks that the program asked for
         self._reminder = math.inf  # the tick at which a pending node is to be woken
@@ -140,7 +140,7 @@ class Server:
                 if channel.latest and neighbour in (None, name):
                     self._post(channel.latest)
         else:
-            self._calls.append(Event(kind, 0))
+            self._calls.append((kind, neighbour))
         self._report_change()
         self._for_clock.unpark()
 
@@ -175,8 +175,7 @@ class Server:
         is_pending = self.node.pending and not self._has_ended
         self._reminder = min(self._reminder, now + 1) if is_pending else math.inf
         if self._calls:
-            event = self._calls.popleft()
-            event = self.node.current_evidence(now) if event.kind == EVIDENCE else event
+            event = self.node.event_for(*self._calls.popleft(), now)
         elif self._timers and self._timers[0] <= now:
             event = Event(TIMER, heapq.heappop(self._timers))
         elif self._mail or self._reminder <= now:

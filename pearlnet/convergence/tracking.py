@@ -45,25 +45,33 @@ def flat_beliefs(model: Model, reference: Mapping[Any, Any]) -> Floats:
     return flat
 
 
+class Score:
+    """The mean Hellinger distance from a reference, over its variables whose state was not observed."""
+
+    def __init__(self, model: Model, reference: Mapping[Any, Any], findings: Findings) -> None:
+        self._model = model
+        self._reference = flat_beliefs(model, reference)
+        self._scored = ~np.isnan(self._reference[model.state_at[:-1]])
+        self._scored[[v for v, finding in findings.items() if isinstance(finding, int)]] = False
+
+    def of(self, beliefs: Floats) -> float:
+        distances = hellinger(self._model, beliefs, self._reference)[self._scored]
+        return float(distances.mean()) if len(distances) else 0.0
+
+
 class Tracker:
     """The Bethe free energy of each round and, given a reference, its error."""
 
     def __init__(self, model: Model, settings: Settings, findings: Findings) -> None:
         self.free_energies: list[float] = []
         self.errors: list[float] = []
-        self._model = model
         self._findings = findings
         self._track = settings.track
-        self._reference = None
-        if settings.reference is not None:
-            self._reference = flat_beliefs(model, settings.reference)
-            self._scored = ~np.isnan(self._reference[model.state_at[:-1]])
-            self._scored[[v for v, finding in findings.items() if isinstance(finding, int)]] = False
+        self._score = None if settings.reference is None else Score(model, settings.reference, findings)
 
     def note(self, snapshot: Snapshot) -> None:
         """Measure the inboxes at the end of a round."""
         if self._track:
             self.free_energies.append(-snapshot.log_evidence(self._findings))
-        if self._reference is not None:
-            distances = hellinger(self._model, unpack(snapshot.beliefs), self._reference)[self._scored]
-            self.errors.append(float(distances.mean()) if len(distances) else 0.0)
+        if self._score:
+            self.errors.append(self._score.of(unpack(snapshot.beliefs)))

@@ -64,7 +64,7 @@ class CutsetSolver:
         answer.readout = Readout(findings, pack(beliefs), mixture.peak + weights.log_total)
         weights = weights.normalised()
         weights.name = "weight"
-        answer.details = {"cutset": tuple(cases.axes), "cutset_weights": weights}
+        answer.details |= {"cutset": tuple(cases.axes), "cutset_weights": weights}
         return answer
 
     def _compiled(self, cases: "_Instantiations", mixture: "_Mixture", answer: Answer) -> None:
@@ -113,6 +113,7 @@ class CutsetSolver:
 
         run_blocking(simulator, run)
         answer.messages = simulator.messages
+        answer.details = simulator.traffic.report()
         answer.recording = simulator.recorder and simulator.recorder.so_far()
 
     def _why_impossible(self, cases: "_Instantiations") -> ImpossibleEvidence:

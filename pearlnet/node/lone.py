@@ -9,6 +9,8 @@ from ..graphs.pearl_graph import PearlGraph
 from ..model.labels import Label, spell
 from ..options import TASKS, NodeOptions, check_settings
 from .node import ASYNCHRONOUSLY, BY_PEARLS_RULE, Node, NodeSettings
+from .own_tables import own_families
+from .zeros import zeros_in
 
 #: The default ``max_rounds``. It is more than a simulator's, since a node cannot see how the others fare.
 LONE_ROUNDS = 10_000
@@ -36,7 +38,11 @@ def lone_node(graph: PearlGraph, label: Label, options: Mapping[str, Any]) -> No
     if (name := spell(label)) not in graph.numbers:
         raise UnknownName(f"there is no variable or factor {name!r}; {hint(name, graph.numbers)}")
     vertex = graph.vertex(graph.numbers[name])
-    node = Node(vertex._replace(spec=vertex.spec.copy(), table=vertex.table.copy()), lone_settings(options))
+    settings = lone_settings(options)
+    if settings.timing == ASYNCHRONOUSLY:
+        settings = settings._replace(zeros=zeros_in(graph.model))
+    node = Node(vertex._replace(spec=vertex.spec.copy(), table=vertex.table.copy()), settings)
+    node.families = own_families(graph, graph.numbers[name])
     if graph.wiring.loops and node.method == "pearl":
         if options.get("method"):
             loop = listing(graph.find_loop(), 12)

@@ -21,6 +21,8 @@ from .lone import lone_settings
 from .mailbox import UNKNOWN, Mailbox, Port
 from .message import Message, check_packed, decode, from_wire, is_counter, to_wire
 from .node import Node
+from .own_tables import OwnFamily
+from .zeros import Zeros
 
 FORMAT = 2
 
@@ -69,6 +71,8 @@ class _Saved(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
 
 class SavedNode(_Saved):
     revision: Count
+    zeros: Zeros
+    families: tuple[OwnFamily, ...]
 
 
 class _SavedInFormat1(_Saved):
@@ -82,7 +86,7 @@ class _SavedInFormat1(_Saved):
     def migrated(self) -> SavedNode:
         shared = {field: getattr(self, field) for field in _Saved.__struct_fields__}
         shared["pending"] = self.pending or self.held or bool(self.owed)
-        return SavedNode(**shared, revision=0)
+        return SavedNode(**shared, revision=0, zeros=Zeros.ON_A_LOOP, families=())
 
 
 def save(node: Node) -> bytes:
@@ -102,6 +106,8 @@ def save(node: Node) -> bytes:
         pending=mailbox.has_news,
         edges=[_saved_edge(port) for port in mailbox.in_order],
         revision=mailbox.revision,
+        zeros=node.settings.zeros,
+        families=tuple(node.families),
     )
     return msgspec.msgpack.encode(saved)
 
@@ -113,10 +119,11 @@ def restore(data: bytes, kind: type[N]) -> N:
     if isinstance(saved, _SavedInFormat1):
         saved = saved.migrated()
     try:
-        node = kind(build(saved.blueprint), lone_settings(saved.options))
+        node = kind(build(saved.blueprint), lone_settings(saved.options)._replace(zeros=saved.zeros))
     except OptionError as error:
         raise MessageError(f"the saved node has a bad option: {error}") from None
 
+    node.families = saved.families
     mailbox = node.mailbox
     what = f"the saved node {node.name!r:.60}"
     evidence = check_packed(from_wire(saved.evidence, what), what)

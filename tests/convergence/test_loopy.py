@@ -199,7 +199,7 @@ def test_on_a_tree_the_free_energy_is_minus_the_log_evidence():
         ({"reference": {"Flu": "yes"}}, "Flu needs 2 probabilities"),
         ({"reference": {"Flue": [0.5, 0.5]}}, "did you mean 'Flu'"),
         ({"reference": {}}, "reference must be"),
-        ({"track": True, "schedule": "asynchronous"}, "between rounds"),
+        ({"reference": {"Flu": "yes"}, "schedule": "asynchronous"}, "Flu needs 2 probabilities"),
     ],
 )
 def test_bad_tracking_is_refused(options, words):
