@@ -65,7 +65,7 @@ class CutsetSolver:
         answer.readout = Readout(findings, pack(beliefs), mixture.peak + weights.log_total)
         weights = weights.normalised()
         weights.name = "weight"
-        answer.details = {"cutset": tuple(cases.axes), "cutset_weights": weights}
+        answer.details |= {"cutset": tuple(cases.axes), "cutset_weights": weights}
         return answer
 
     def _compiled(self, cases: "_Instantiations", mixture: "_Mixture", answer: Answer) -> None:
@@ -114,6 +114,7 @@ class CutsetSolver:
 
         run_blocking(simulator, run)
         answer.messages = simulator.messages
+        answer.details = simulator.traffic.report()
         answer.recording = simulator.recorder and simulator.recorder.so_far()
 
     def _refuse_hopeless(self, counts: list[int]) -> None:
