@@ -83,3 +83,9 @@ class ResidualQueue(NamedTuple):
         queue = cls(np.zeros(2 * slots, np.int64), keys, len(graph.ports))
         hold(queue.winners.data, queue.remaining.data, slots)
         return queue
+
+    def by_precedence(self, slots: Ints) -> Ints:
+        """These slots in such an order that the earlier wins a tie: that of the tournament's leaves."""
+        items = len(self.remaining)
+        leftmost = (1 << (items - 1).bit_length()) - items
+        return slots[np.argsort((slots - leftmost) % items)]

@@ -1,30 +1,85 @@
-"""The schedules as the tasks follow them: endless steps, each of which gives some nodes a turn."""
+"""The schedules as the tasks follow them. Each, built in or not, is a function of a ``ScheduleState``.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
-from operator import itemgetter
+It gives sets of turns, one set a tick. A turn is a node's name, for all its messages, or a
+(sender, receiver) pair, for one.
+"""
 
-import numpy as np
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import groupby, repeat
+from operator import attrgetter, itemgetter
+from types import MappingProxyType
+from typing import Any
 
-from ..compiled.inspection import Inspection
 from ..errors import OptionError, UnknownName, hint
-from ..graphs.graph import NO_PEER, Graph
-from ..graphs.schedules import ResidualQueue, Turns, rounds_of
+from ..graphs.graph import Graph
+from ..graphs.schedules import Turns, rounds_of
 from ..model.labels import spell
-from ..node.message import Message
-from ..numerics.arrays import Floats
-from ..numerics.cells import Cells
-from ..numerics.tournament import replay
-from ..options import Schedule
-from ..rules.damping import QUEUEING
+from ..options import Schedule, Settings, Steps
 from .dispatch import Actor, Step
+from .residuals import Deliveries, Edge, Residuals
 
-_MOST_IDLE_STEPS = 100_000  # in a row, in a user's schedule; an endless one would hang, deaf to Ctrl-C
+_MOST_IDLE_STEPS = 100_000  # in a row; an endless stream of them would hang, deaf to Ctrl-C
+_REMEMBERED_ROUNDS = 4  # the steps that are kept ready may ask for so many rounds of messages in all
+
+
+class ScheduleState(dict[str, list[str]]):
+    """What a schedule sees of its run: each node's neighbours by name, and the residual of each message."""
+
+    def __init__(
+        self, neighbours: Mapping[str, list[str]], settings: Settings, watch: Callable[[], Residuals]
+    ) -> None:
+        super().__init__(neighbours)
+        self.seed: int = settings.seed
+        self.tol: float = settings.tol
+        self._watch = watch
+
+    @property
+    def residuals(self) -> Mapping[Edge, float]:
+        """By (sender, receiver): how much the message would change if it were sent now. It stays current."""
+        return MappingProxyType(self._watch().by_edge)
+
+    @property
+    def widest(self) -> Edge:
+        """The (sender, receiver) with the largest residual, from a priority queue."""
+        return self._watch().widest()
+
+
+def residual(state: ScheduleState) -> Steps:
+    """Always the one message that is furthest from what the rule gives."""
+    while True:
+        yield {state.widest}
+
+
+def synchronous(state: ScheduleState) -> Steps:
+    """Every node at once."""
+    return repeat(frozenset(state))
+
+
+def sequential(graph: Graph, actors: Sequence[Actor], state: ScheduleState) -> Steps:
+    """Layer by layer: up sending λ, then down sending π."""
+    layers = [
+        frozenset([(actor.name, receiver) for actor, receivers in turns for receiver in receivers])
+        for turns in _turns_by_tick(next(rounds_of(graph, "sequential", state.seed)), actors)
+    ]
+    while True:
+        yield from layers
+
+
+def shuffled(graph: Graph, state: ScheduleState) -> Steps:
+    """One node at a time, in a new order each round."""
+    for turns in rounds_of(graph, "random", state.seed):
+        for vertex in turns.vertex.tolist():
+            yield {graph.names[vertex]}
 
 
 def steps_of(turns: Turns, actors: Sequence[Actor]) -> list[Step]:
     """One round's turns, tick by tick."""
-    steps = []
+    return [*map(Step.of, _turns_by_tick(turns, actors))]
+
+
+def _turns_by_tick(turns: Turns, actors: Sequence[Actor]) -> Iterator[list[tuple[Actor, tuple[str, ...]]]]:
     rows = zip(turns.step.tolist(), turns.vertex.tolist(), turns.lo.tolist(), turns.hi.tolist(), strict=True)
     for _, together in groupby(rows, itemgetter(0)):
         step = []
@@ -32,87 +87,146 @@ def steps_of(turns: Turns, actors: Sequence[Actor]) -> list[Step]:
             own = actors[vertex].node.vertex
             first_port = len(own.variables) or 1  # after its evidence slots
             step.append((actors[vertex], tuple(own.neighbours[lo - first_port : hi - first_port])))
-        steps.append(Step.of(step))
-    return steps
+        yield step
 
 
-def planned_steps(graph: Graph, actors: Sequence[Actor], schedule: str, seed: int) -> Iterator[Step]:
-    """The sequential, synchronous or random schedule."""
-    known = None
-    for turns in rounds_of(graph, schedule, seed):
-        if turns is not known:
-            known = turns
-            steps = steps_of(turns, actors)
-        yield from steps
+class Scheduler:
+    """Follows one run's schedule. Residuals are worked out only from the moment that it first reads one."""
+
+    def __init__(
+        self, graph: Graph, settings: Settings, actors: Mapping[str, Actor], deliveries: Deliveries
+    ) -> None:
+        self._graph = graph
+        self._settings = settings
+        self._actors = actors
+        self._deliveries = deliveries
+        self._residuals: Residuals | None = None
+        self._known: dict[frozenset[object], Step] = {}  # since schedules repeat themselves
+        self._remembered = 0  # the messages that those ask for
+
+    def steps(self) -> Iterator[Step]:
+        """The steps that ask for a message, from the beginning again whenever they run out.
+
+        They end only if the schedule reads the residuals, and has nothing more to ask for.
+        """
+        schedule = self._schedule()
+        neighbours = {name: list(actor.channels) for name, actor in self._actors.items()}
+        state = ScheduleState(neighbours, self._settings, self._watch)
+        most_idle = _MOST_IDLE_STEPS + 100 * len(state)
+        while True:
+            sets = schedule(state) if callable(schedule) else schedule
+            if not isinstance(sets, Iterable):
+                raise OptionError(f"a schedule must give sets of names, not {sets!r:.60}")
+            has_spoken = False
+            idle = 0
+            for turns in sets:
+                step = self._step(turns)
+                if step.messages:
+                    has_spoken = True
+                    idle = 0
+                    yield step
+                    if self._residuals:
+                        self._residuals.follow(step)
+                    continue
+                idle += 1
+                if self._residuals and (idle > most_idle or state.residuals[state.widest] < state.tol):
+                    return
+                if idle > most_idle:
+                    raise OptionError(
+                        f"the schedule gave no turn to a node with a neighbour in {idle:,} steps"
+                    )
+            if not has_spoken and self._residuals:
+                return
+            if not has_spoken:
+                raise OptionError("the schedule ran out, or gives a turn to no node that has a neighbour")
+
+    def _schedule(self) -> Schedule:
+        built_in: dict[str, Schedule] = {
+            "sequential": partial(sequential, self._graph, list(self._actors.values())),
+            "synchronous": synchronous,
+            "random": partial(shuffled, self._graph),
+            "residual": residual,
+        }
+        given: Schedule = self._settings.schedule
+        return built_in[given] if isinstance(given, str) else given
+
+    def _watch(self) -> Residuals:
+        if self._residuals is None:
+            self._residuals = Residuals(self._graph, self._actors, self._deliveries, self._settings.tol)
+        return self._residuals
+
+    def _step(self, turns: Any) -> Step:
+        if type(turns) is set and len(turns) == 1 and (step := self._single_message(*turns)):
+            return step
+        is_lasting = type(turns) is frozenset
+        if not is_lasting:
+            turns = _as_set(turns)
+        step = self._known.get(turns)
+        if step is None:
+            step = self._read(turns)
+            if is_lasting or len(turns) == 1:
+                self._remember(turns, step)
+        return step
+
+    def _single_message(self, turn: object) -> Step | None:
+        """The short way for the commonest step of a schedule that reads residuals."""
+        if type(turn) is tuple and len(turn) == 2:
+            sender = self._actors.get(turn[0])
+            if sender and turn[1] in sender.channels:
+                return Step([(sender, turn[1:])], [sender], 1)
+        return None
+
+    def _remember(self, turns: frozenset[object], step: Step) -> None:
+        self._remembered += step.messages
+        if self._remembered > _REMEMBERED_ROUNDS * len(self._graph.ports):
+            self._known.clear()
+            self._remembered = step.messages
+        self._known[turns] = step
+
+    def _read(self, turns: Iterable[object]) -> Step:
+        """The senders in their order, each with its receivers in theirs, whatever the order of the set."""
+        asked: defaultdict[Actor, list[str]] = defaultdict(list)
+        for turn in turns:
+            if isinstance(turn, tuple) and len(turn) == 2 and not self._is_a_name(turn):
+                sender = self._actors.get(turn[0]) or self._actor(turn[0])
+                asked[sender].append(turn[1] if turn[1] in sender.channels else _neighbour(sender, turn[1]))
+            elif (sender := self._actor(turn)).channels:
+                asked[sender] += sender.channels
+        senders = sorted(asked, key=attrgetter("number"))
+        return Step.of([(sender, _in_order(sender, asked[sender])) for sender in senders])
+
+    def _is_a_name(self, pair: tuple[object, object]) -> bool:
+        """A variable that was added as (0, 1) is named "(0, 1)"."""
+        return pair[0] not in self._actors and spell(pair) in self._actors
+
+    def _actor(self, label: object) -> Actor:
+        name = spell(label)
+        if name not in self._actors:
+            raise UnknownName(f"the schedule names no node: {name!r}; {hint(name, self._actors)}")
+        return self._actors[name]
 
 
-def residual_steps(
-    graph: Graph,
-    actors: Sequence[Actor],
-    inboxes: Floats,
-    tol: float,
-    take_delivered: Callable[[], list[Message]],
-) -> Iterator[Step]:
-    """Always the one message that is furthest from what the rule gives, by what has been delivered."""
-    wiring = graph.wiring
-    owner = wiring.owner.data
-    peer = wiring.peer.data
-    slot_at = wiring.slot_at.data
-    cell_at = wiring.cell_at.data
-    ports = dict(zip(graph.edge_names(graph.ports), graph.ports.tolist(), strict=True))
-    inspection = Inspection(graph, inboxes, tol, emphasis=QUEUEING)
-    queue = ResidualQueue.of(graph, inspection.remaining)
-    winners = queue.winners.data
-    keys: Cells = queue.remaining.data
-
-    def requeue(slot: int, key: float) -> None:
-        keys[slot] = key
-        replay(winners, keys, len(keys), slot)
-
-    while True:
-        asked = winners[1]
-        yield Step.of([(actors[owner[asked]], (actors[owner[peer[asked]]].name,))])
-        has_moved = False
-        for message in take_delivered():
-            port = ports[message.sender, message.receiver]
-            receiver = owner[peer[port]]
-            latest = actors[receiver].heard[message.sender]
-            inboxes[cell_at[peer[port]] : cell_at[peer[port] + 1]] = np.frombuffer(latest.data)
-            inspection.update(np.array([owner[port], receiver]))
-            for slot in (port, *range(slot_at[receiver], slot_at[receiver + 1])):
-                if peer[slot] != NO_PEER:
-                    requeue(slot, inspection.remaining[slot])
-            has_moved |= port == asked and bool(message.change)
-        if not has_moved:  # a program that is silent, or repeats itself, must not keep the others waiting
-            requeue(asked, 0.0)
+def _as_set(given: object) -> frozenset[object]:
+    if isinstance(given, set):
+        return frozenset(given)
+    turns = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for turn in turns:
+        if not isinstance(turn, Hashable):
+            raise OptionError(f"a turn is a node's name or a tuple (sender, receiver), not {turn!r:.60}")
+    return frozenset(turns)
 
 
-def own_steps(schedule: Schedule, actors: Mapping[str, Actor]) -> Iterator[Step]:
-    """A user's schedule, in which each node of a set sends to all its neighbours."""
-    neighbours = {name: list(actor.channels) for name, actor in actors.items()}
-    for names in _repeated(schedule, neighbours):
-        speakers = sorted(map(actors.__getitem__, names), key=lambda actor: actor.number)
-        yield Step.of([(actor, tuple(actor.channels)) for actor in speakers])
+def _neighbour(sender: Actor, label: object) -> str:
+    name = spell(label)
+    if name not in sender.channels:
+        raise UnknownName(
+            f"the schedule has {sender.name} send to {name!r}, which is not its neighbour; "
+            f"{hint(name, sender.channels)}"
+        )
+    return name
 
 
-def _repeated(schedule: Schedule, neighbours: Mapping[str, Sequence[str]]) -> Iterator[set[str]]:
-    """A user's sets of names, from the beginning again whenever they run out. Each has someone to speak."""
-    while True:
-        steps = schedule(neighbours) if callable(schedule) else schedule
-        if not isinstance(steps, Iterable):
-            raise OptionError(f"a schedule must give sets of names, not {steps!r:.60}")
-        spoken = False
-        idle = 0
-        for step in steps:
-            several = isinstance(step, Iterable) and not isinstance(step, str)
-            names = set(map(spell, step)) if several else {spell(step)}
-            if strays := sorted(name for name in names if name not in neighbours):
-                raise UnknownName(f"the schedule names no node: {strays[0]!r}; {hint(strays[0], neighbours)}")
-            if speakers := {name for name in names if neighbours[name]}:
-                spoken = True
-                idle = 0
-                yield speakers
-            elif (idle := idle + 1) > _MOST_IDLE_STEPS + 100 * len(neighbours):
-                raise OptionError(f"the schedule gave no turn to a node with a neighbour in {idle:,} steps")
-        if not spoken:
-            raise OptionError("the schedule ran out, or gives a turn to no node that has a neighbour")
+def _in_order(sender: Actor, receivers: list[str]) -> tuple[str, ...]:
+    if len(receivers) == 1:
+        return tuple(receivers)
+    return tuple(filter(set(receivers).__contains__, sender.channels))
