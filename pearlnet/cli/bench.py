@@ -13,21 +13,27 @@ from ..lab.columns import PARAMETERS, to_cell
 from ..lab.figures import can_draw, figure_format
 from ..lab.results_file import beside
 from ..lab.sweeping import BENCH_DEFAULTS, keyword_for
-from ..options import OPTIONS, SWEPT
+from ..options import OPTIONS, PROGRAM, SWEPT
 from ..simulator.links import Links
 from .common import check_outputs, echo_json, json_option
-from .flags import LINK_FIELDS, flag_for, flag_of, several
+from .flags import LINK_FIELDS, flag_for, flag_of, own_function, several
 
 _FLAGS = {"yes": True, "true": True, "no": False, "false": False}
 _LINK_OPTIONS = (*LINK_FIELDS, "resend")
 
 
 def _value(word: str) -> Any:
-    """A number or a yes or no, if it is one. The library says what is wrong with anything else."""
+    """A function, a number or a yes or no, if it is one. The library says what is wrong with the rest."""
+    if ".py:" in word:
+        return own_function(word)
     for number in (int, float):
         with suppress(ValueError):
             return number(word)
     return _FLAGS.get(word.lower(), word.lower())
+
+
+def _function(word: str) -> Callable[..., Any] | None:
+    return None if word.lower() == "none" else own_function(word)
 
 
 def _list(*names: str, help: str, each: Callable[[str], Any] = _value) -> Callable[[Any], Any]:
@@ -49,6 +55,8 @@ def _list_for(name: str) -> Callable[[Any], Any]:
     keyword = keyword_for(name)
     defaults = BENCH_DEFAULTS.get(keyword, [OPTIONS[name].default])
     flags = dict.fromkeys([flag_of(keyword), flag_of(name)])
+    if OPTIONS[name].values is PROGRAM:
+        return _list(*flags, help="Node programs as FILE.py:FUNCTION, and none for ours.", each=_function)
     return _list(*flags, help=f"{OPTIONS[name].help}  [default: {','.join(map(to_cell, defaults))}]")
 
 
@@ -59,8 +67,12 @@ def _list_for(name: str) -> Callable[[Any], Any]:
 @click.option("--seeds", type=click.IntRange(1), default=10, show_default=True, help="How many seeds.")
 @click.option("--first-seed", type=click.IntRange(0), default=0, help="Where the seeds start.")
 @_list("--methods", "--method", help="Any of run's methods.  [default: loopy]")
+@_list("--metrics", "--metric", help="Functions of (result, exact), as FILE.py:FUNCTION.", each=own_function)
 @several(*(_list_for(name) for name in SWEPT if OPTIONS[name].values.parse))
 @several(*(_list(flag_of(name), help=text, each=parse) for name, (parse, _, text) in LINK_FIELDS.items()))
+@_list(
+    "--link-models", "--link-model", help="As FILE.py:FUNCTION, and none for perfect links.", each=_function
+)
 @_list("--resend", help="Bad links: yes, no or yes,no.")
 @several(*(_list(flag_of(name), help="For the families that take it.") for name in PARAMETERS))
 @click.option(
@@ -87,15 +99,15 @@ def command(
 
     NETWORKS are files, examples, or the families chain, polytree, random_dag, grid, spin_glass (the default),
     pyramid and toy_qmr. Commas separate a LIST, and every mix of the lists is run. To resume an interrupted
-    sweep, repeat its command.
+    sweep, repeat its command. A family, method or schedule of your own is named as FILE.py:FUNCTION.
 
     Try: pearlnet bench spin_glass --coupling 3,5 --damping 0,0.5,adaptive
     """
     check_outputs([out, figure], [])
     if figure is not None:
         figure_format(figure)  # now, not after hours of work
-    options["links"] = _links({name: options.pop(name) for name in _LINK_OPTIONS})
-    options["networks"] = networks or None
+    options["links"] = _links({name: options.pop(name) for name in _LINK_OPTIONS}, options.pop("link_models"))
+    options["networks"] = [own_function(word) if ".py:" in word else word for word in networks] or None
     given = {name: value for name, value in options.items() if value is not None}
     sweep = bench(seeds=range(first_seed, first_seed + seeds), out=out, **given)
     if as_json:
@@ -112,7 +124,11 @@ def command(
         click.echo(printable(f"figures: {path}"), err=True)
 
 
-def _links(lists: dict[str, list[Any] | None]) -> list[Links] | None:
+def _links(lists: dict[str, list[Any] | None], models: list[Any] | None) -> list[Links | None] | None:
+    """Every mix of the built-in faults, and then each model."""
     axes = {name: values for name, values in lists.items() if values}
-    mixes = itertools.product(*axes.values())
-    return [Links(**dict(zip(axes, mix, strict=True))) for mix in mixes] if axes else None
+    resends = [{"resend": value} for value in axes.get("resend", ())] or [{}]
+    mixes = itertools.product(*axes.values()) if axes.keys() - {"resend"} or (axes and not models) else ()
+    built_in = [Links(**dict(zip(axes, mix, strict=True))) for mix in mixes]
+    own = [model and Links(model=model, **resend) for model in models or () for resend in resends]
+    return [*built_in, *own] or None

@@ -1,15 +1,23 @@
-"""Independent jobs, spread over Ray workers."""
+"""Independent jobs, spread over the workers of a pool."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from ..options import TASKS, check_settings
+from .pool import Lost, Pool
 from .ray.launch import open_pool, require_extra
-from .ray.pool import Lost, Pool
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_TRIES = 2  # the first death may be another's doing: a signal, or memory that a neighbour took
+
+
+class _Job(NamedTuple, Generic[T]):
+    item: T
+    tries: int = 1
 
 
 def map_unordered(
@@ -26,33 +34,55 @@ def map_unordered(
         rest = iter(items)
         if first := list(islice(rest, workers)):
             with open_pool(len(first), address) as pool:
-                yield from map_on(pool, function, chain(first, rest), len(first))
+                yield from map_on(pool, function, ([item] for item in chain(first, rest)), len(first))
 
     return results()
 
 
 def map_on(
-    pool: Pool, function: Callable[[T], R], items: Iterable[T], workers: int
+    pool: Pool,
+    function: Callable[[T], R],
+    groups: Iterable[Iterable[T]],
+    workers: int,
+    if_crashed: Callable[[T], R] | None = None,
 ) -> Generator[R, None, None]:
-    """``map_unordered`` on workers that are already there."""
-    rest = iter(items)
-    running = dict[int, T]()
+    """Yield ``function(item)`` as each finishes. A group stays with one worker until another is idle.
 
-    def employ(worker: int, source: Iterable[T]) -> None:
-        for item in islice(source, 1):
-            running[worker] = item
-            pool.send(worker, _apply, function, item)
+    An item that kills its worker twice gives ``if_crashed(item)``. Without that, it is tried until the
+    pool gives up.
+    """
+    rest = iter(groups)
+    queues = [deque[T]() for _ in range(workers)]
+    running = dict[int, _Job[T]]()
+    recovering = set[int]()
+
+    def start(worker: int, job: _Job[T]) -> None:
+        running[worker] = job
+        pool.send(worker, _apply, function, job.item)
+
+    def employ(worker: int) -> None:
+        queues[worker] = queues[worker] or deque(next(rest, ())) or max(queues, key=len)
+        if queues[worker]:
+            start(worker, _Job(queues[worker].popleft()))
 
     for worker in range(workers):
-        employ(worker, rest)
-    while running:
+        employ(worker)
+    while running or recovering:
         for worker, result in pool.collect().items():
-            item = running.pop(worker)
-            if isinstance(result, Lost):
-                employ(worker, [item])
+            job = running.pop(worker, None)
+            if not isinstance(result, Lost):
+                recovering.discard(worker)
+                employ(worker)
+                if job:
+                    yield result
+            elif job and (if_crashed is None or job.tries < _TRIES):
+                start(worker, job._replace(tries=job.tries + 1))
             else:
-                yield result
-                employ(worker, rest)
+                # An empty request tells a fatal item from workers that cannot run at all, which is an error.
+                recovering.add(worker)
+                pool.send(worker, len)
+                if job and if_crashed:
+                    yield if_crashed(job.item)
 
 
 def _apply(kept: object, function: Callable[[T], R], item: T) -> R:

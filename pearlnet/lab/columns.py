@@ -1,7 +1,7 @@
 """The columns of a sweep's table, and how a value becomes a cell and back."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..errors import printable
@@ -10,10 +10,16 @@ from ..options import OPTIONS, SWEPT, weight_or_word
 from .measures import Errors
 
 #: The last cell of every row. It gives the version, and shows that the row was written to its end.
-FORMAT = "pearlnet-sweep-1"
+FORMAT = "pearlnet-sweep-2"
+FIRST_FORMAT = "pearlnet-sweep-1"
+FORMATS = (FIRST_FORMAT, FORMAT)  #: those that are read
 
 Row = dict[str, Any]
 
+ANSWERED = "answered"  #: the status of a user's method that gave bare probabilities
+METRIC_FAILED = "failed metric"  #: in a note, before the metric's name
+
+_METRIC = re.compile(r"\s*(.+?)@(d[0-9a-f]{10})", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -64,7 +70,12 @@ PARAMETERS: _Readers = {
 #: With a seed, these say what is asked,
 PROBLEM: _Readers = {"network": restore, "digest": str, "size": _whole, **PARAMETERS, "evidence": str}
 #: and these how it is answered.
-SETTING: _Readers = {"method": str, "runtime": str, **{name: _reader_for(name) for name in SWEPT}}
+SETTING: _Readers = {
+    "method": restore,
+    "runtime": str,
+    **{name: _reader_for(name) for name in SWEPT},
+    "code": str.casefold,
+}
 OUTCOME: _Readers = {
     "variables": _whole,
     "observed": _whole,
@@ -75,10 +86,37 @@ OUTCOME: _Readers = {
     "seconds": _number,
     "residual": _number,
     **dict.fromkeys(Errors._fields, _number),
+    "metrics": restore,
     "note": restore,
     "pearlnet": str,
 }
 COLUMNS: _Readers = {"run": str.casefold, **PROBLEM, "seed": _whole, **SETTING, **OUTCOME, "format": str}
+
+#: The columns that every file has. One in the first format has no others.
+FIRST_COLUMNS = (
+    *("run", "network", "digest", "size", "states", "max_parents", "window", "columns", "coupling"),
+    *("findings", "causes", "prior", "leak", "evidence", "seed", "method", "runtime", "schedule", "damping"),
+    *("accelerate", "max_table", "links", "start", "tol", "max_rounds", "samples", "variables", "observed"),
+    *("status", "period", "rounds", "messages", "seconds", "residual", *Errors._fields),
+    *("note", "pearlnet", "format"),
+)
+#: The options that came later, with their defaults. A run that leaves one so is the run that it was before.
+LATER_OPTIONS = {name: OPTIONS[name].default for name in SWEPT if name not in FIRST_COLUMNS}
+
+
+def metrics_of(row: Row) -> dict[str, str]:
+    """By the name of its column, the digest of each metric that a row was measured with."""
+    return {name: digest.casefold() for name, digest in _METRIC.findall(row["metrics"] or "")}
+
+
+def metrics_cell(digests: dict[str, str]) -> str | None:
+    """Undo ``metrics_of``."""
+    return " ".join(f"{name}@{digest}" for name, digest in digests.items()) or None
+
+
+def metric_columns(rows: Iterable[Row]) -> list[str]:
+    """The columns that these rows have for the user's own metrics."""
+    return list(dict.fromkeys(name for row in rows for name in row if name not in COLUMNS))
 
 
 def to_cell(value: object) -> str:
@@ -89,5 +127,5 @@ def to_cell(value: object) -> str:
 
 
 def from_cell(column: str, cell: str) -> Any:
-    """The value in a cell. Raises ValueError if the column cannot hold it."""
-    return COLUMNS[column](cell.strip()) if cell.strip() else None
+    """The value in a cell. Raises ValueError if the column cannot hold it. A metric's holds numbers."""
+    return COLUMNS.get(column, _number)(cell.strip()) if cell.strip() else None

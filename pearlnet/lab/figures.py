@@ -1,4 +1,4 @@
-"""A sweep's three figures, side by side, with a row of them for each problem."""
+"""A sweep's figures, side by side, with a row of them for each problem: three, and one for each metric."""
 
 import io
 import itertools
@@ -12,8 +12,8 @@ import numpy as np
 
 from ..errors import FormatError, OptionError, listing
 from ..system.files import FilePath, replacing
-from .columns import PROBLEM, SETTING, Row
-from .summary import SETTLED, describe, grouped, telling
+from .columns import PROBLEM, SETTING, Row, metric_columns
+from .summary import SETTLED, describe, grouped, has_status, telling
 from .trial import Trace
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _MOST_PROBLEMS = 12  # more than this share one row of figures
 _MOST_CURVES = 10  # for each setting in one figure
 _MOST_POINTS = 3000  # for each setting in one figure
 _LEAST_RESIDUAL = 1e-17  # where a residual of zero is drawn
+_PANEL_INCHES = 13 / 3
 _DASHES = ("-", "--", ":", "-.")
 
 _Style = dict[str, Any]
@@ -46,21 +47,29 @@ def draw(rows: Sequence[Row], traces: Mapping[str, Trace]) -> "Figure":
         problems, titles = [list(rows)], [f"{len(problems)} problems together"]
     styles = _styles(rows)
     columns = 4 if max((len(style["label"]) for style in styles.values()), default=0) < 40 else 2
+    metrics = metric_columns(rows)
+    width = _PANEL_INCHES * (3 + len(metrics))
     figure = Figure(
-        figsize=(13, 3.9 * len(problems) + 0.25 * len(styles) / columns + 0.3), layout="constrained"
+        figsize=(width, 3.9 * len(problems) + 0.25 * len(styles) / columns + 0.3), layout="constrained"
     )
-    for group, title, panels in zip(
-        problems, titles, figure.subplots(len(problems), 3, squeeze=False), strict=True
-    ):
-        _frame(*panels)
+    grid = figure.subplots(len(problems), 3 + len(metrics), squeeze=False)
+    for group, title, panels in zip(problems, titles, grid, strict=True):
+        _frame(panels, metrics)
         panels[0].set_title(title.replace("$", r"\$"), loc="left", fontweight="bold", fontsize=10)
         sent = [row["messages"] for row in group if row["messages"]] or [1]
-        for alike in grouped(group, SETTING):
+        for place, alike in enumerate(grouped(group, SETTING)):
             style = styles[_setting(alike[0])]
             kept = [traces.get(row["run"], {}) for row in alike]
             _residuals(panels[0], kept, style)
-            _share_converged(panels[1], alike, (min(sent) / 1.5, max(sent) * 1.1), style)
+            if has_status(alike):
+                _share_converged(panels[1], alike, (min(sent) / 1.5, max(sent) * 1.1), style)
             _marginals(panels[2], alike, kept, style)
+            for axes, metric in zip(panels[3:], metrics, strict=True):
+                _metric(axes, place, [row[metric] for row in alike if row[metric] is not None], style)
+        _label_counts(panels[0])
+        _label_counts(panels[1])
+        for axes in panels[3:]:
+            _choose_scale(axes)
     _legend(figure, list(styles.values()), columns)
     vars(figure)["_repr_png_"] = partial(
         _png, figure
@@ -95,7 +104,7 @@ def _styles(rows: Sequence[Row]) -> dict[tuple[Any, ...], _Style]:
     looks = itertools.cycle(itertools.product(_DASHES, range(10)))
     return {
         _setting(row): {
-            "label": describe(row, columns).replace("$", r"\$"),
+            "label": (describe(row, columns) or row["method"]).replace("$", r"\$"),
             "color": f"C{colour}",
             "ls": dash,
         }
@@ -103,14 +112,39 @@ def _styles(rows: Sequence[Row]) -> dict[tuple[Any, ...], _Style]:
     }
 
 
-def _frame(residuals: "Axes", share: "Axes", marginals: "Axes") -> None:
+def _frame(panels: Sequence["Axes"], metrics: Sequence[str]) -> None:
+    residuals, share, marginals, *others = panels
+    for axes, metric in zip(others, metrics, strict=True):
+        axes.set(xlabel="setting (a dot for each run)", ylabel=metric.replace("$", r"\$"), xticks=[])
     residuals.set(xlabel="round", ylabel="residual", xscale="log", yscale="log")
     share.set(xlabel="messages sent", ylabel="runs converged (%)", xscale="log", ylim=(-3, 103))
     marginals.set(xlabel="exact marginal", ylabel="marginal found (×: not converged)")
     marginals.plot([0, 1], [0, 1], color="black", linewidth=0.7)
-    for axes in (residuals, share, marginals):
+    for axes in panels:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
+
+
+def _label_counts(axes: "Axes") -> None:
+    """A few short labels, such as 500, 1k and 2k. matplotlib's own run together on a narrow log axis."""
+    from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
+
+    low, high = axes.get_xlim()
+    multiples = [1.0] if high > 300 * low else [1, 2, 5] if high > 8 * low else [1, 1.5, 2, 3, 5, 7]
+    axes.xaxis.set_major_locator(LogLocator(subs=multiples, numticks=10))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _metric(axes: "Axes", place: int, values: Sequence[float], style: _Style) -> None:
+    spread = np.linspace(-0.25, 0.25, len(values) + 2)[1:-1]
+    axes.plot(place + spread, values, ls="none", marker="o", markersize=4, alpha=0.7, color=style["color"])
+
+
+def _choose_scale(axes: "Axes") -> None:
+    low, high = axes.dataLim.intervaly
+    if 0 < 100 * low < high:
+        axes.set_yscale("log")
 
 
 def _residuals(axes: "Axes", traces: Sequence[Trace], style: _Style) -> None:

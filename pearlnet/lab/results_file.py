@@ -4,6 +4,9 @@ A row is appended as each run ends, and counts only if its last cell is whole. A
 the name in its first cell, which no spreadsheet takes for a number or a date. So the file may be
 sorted, annotated and saved again between sittings: it is put back in our own dialect, with
 everything that was added, before more rows follow.
+
+A run that is done again for a new metric gets a second row, which replaces the first. So its
+earlier figures are safe until the new ones are written.
 """
 
 import csv
@@ -17,10 +20,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import FormatError, listing
-from ..formats.spreadsheet import SEPARATORS
+from ..formats.spreadsheet import SEPARATORS, restore
 from ..formats.tokens import decode, excerpt
+from ..options import OPTIONS
 from ..system.files import FilePath, naming, replacing
-from .columns import COLUMNS, FORMAT, Row, from_cell, to_cell
+from .columns import (
+    COLUMNS,
+    FIRST_COLUMNS,
+    FIRST_FORMAT,
+    FORMAT,
+    FORMATS,
+    LATER_OPTIONS,
+    Row,
+    from_cell,
+    metrics_cell,
+    metrics_of,
+    to_cell,
+)
 from .trial import Outcome, Trace
 
 _RUN = re.compile(r"r[0-9a-f]{16}", re.IGNORECASE)
@@ -30,7 +46,7 @@ _HEAD_LINES = 50  # the header is looked for in these
 
 class _Line(NamedTuple):
     row: Row | None  #: None for a line that someone added, such as a total
-    cells: list[str]  #: in the order of our columns, and then the added ones
+    cells: dict[str | int, str]  #: by the name of one of our columns, or else by position in the header
 
 
 class ResultsFile:
@@ -39,18 +55,20 @@ class ResultsFile:
     def __init__(self, path: FilePath) -> None:
         self.path = Path(path)
         self._titles: list[list[str]] = []
-        self._header = list(COLUMNS)
+        self._metrics: list[str] = []  # the columns of the user's metrics
+        self._added: dict[int, str] = {}  # the headings of the columns that someone added, by position
         self._lines: list[_Line] = []
+        self._latest: dict[str, _Line] = {}  # by run
         with naming(self.path, "cannot read"):
             if self.path.exists() and not self.path.is_file():
                 raise FormatError("it is not an ordinary file")
             self._data = self.path.read_bytes() if self.path.exists() else b""
-            if not _as_csv([self._header]).startswith(self._data):
+            if not _is_torn_header(self._data):
                 self._parse(decode(_without_torn_line(self._data)).split("\n"))
 
     def rows(self) -> dict[str, Row]:
         """The finished runs by name, in the file's order."""
-        return {line.row["run"]: line.row for line in self._lines if line.row}
+        return {run: line.row for run, line in self._latest.items() if line.row}
 
     def traces(self) -> dict[str, Trace]:
         """What the figures need, by run. A line that was cut short only leaves its run out of a figure."""
@@ -60,18 +78,28 @@ class ResultsFile:
             lines = path.read_bytes().splitlines() if path.is_file() else []
         for line in lines:
             with suppress(ValueError, KeyError, TypeError):
-                if (entry := json.loads(line))["format"] == FORMAT:
+                if (entry := json.loads(line))["format"] in FORMATS:
                     traces[entry["run"]] = {
                         key: [*map(float, xs)] for key, xs in dict(entry["trace"]).items()
                     }
         return traces
 
-    def tidy(self, *, without: Collection[str]) -> None:
-        """Make the file fit to append to, leaving out the runs that are to be done again."""
-        kept = [line.cells for line in self._lines if not (line.row and line.row["run"] in without)]
-        if (data := _as_csv([*self._titles, self._header, *kept])) != self._data:
+    def tidy(self, *, without: Collection[str] = (), metrics: Iterable[str] = ()) -> None:
+        """Make the file fit to append to: with columns for these metrics, and without these runs."""
+        for name in metrics:
+            if name not in self._metrics:
+                if _folded(name) in map(_folded, [*self._added.values(), *self._metrics]):
+                    raise FormatError(f"{self.path} already has a column {name!r}; rename it, or the metric")
+                self._metrics.append(name)
+        self._latest = {run: line for run, line in self._latest.items() if run not in without}
+        self._lines = [
+            line for line in self._lines if not line.row or self._latest.get(line.row["run"]) is line
+        ]
+        header = [self._added[key] if isinstance(key, int) else to_cell(key) for key in self._keys()]
+        if (data := _as_csv([*self._titles, header, *map(self._cells, self._lines)])) != self._data:
             with replacing(self.path) as file:
                 file.write(data)
+            self._data = data
 
     def append(self, outcome: Outcome) -> None:
         """Add a finished run. The row goes last, since it is what marks the run as done."""
@@ -80,25 +108,60 @@ class ResultsFile:
             _append(
                 beside(self.path, "traces.jsonl"), b"\n" + json.dumps(entry, separators=(",", ":")).encode()
             )
-        cells = [to_cell(outcome.row[column]) for column in COLUMNS]
-        _append(self.path, _as_csv([cells + [""] * (len(self._header) - len(cells))]))
+        earlier = self._latest.get(outcome.row["run"])
+        line = _line_of(outcome.row, earlier.cells if earlier else {})
+        _append(self.path, _as_csv([self._cells(line)]))
+        self._data = b""  # no longer known
+        self._keep(line)
+
+    def _keys(self) -> list[str | int]:
+        *ours, last = COLUMNS
+        return [*ours, *self._metrics, last, *self._added]
+
+    def _cells(self, line: _Line) -> list[str]:
+        return [line.cells.get(key, "") for key in self._keys()]
+
+    def _keep(self, line: _Line) -> None:
+        self._lines.append(line)
+        if line.row:
+            self._latest[line.row["run"]] = line
 
     def _parse(self, lines: list[str]) -> None:
         start, separator, header = _find_header(lines)
-        names = [name.strip().casefold() for name in header]
-        if missing := [column for column in COLUMNS if column not in names]:
-            raise FormatError(f"its header lacks {listing(missing)}; restore that, or name another file")
-        order = [names.index(column) for column in COLUMNS]
-        order += [i for i in range(len(names)) if i not in order]
-        self._header += [header[i] for i in order[len(COLUMNS) :]]
         titles = [line for line in lines[:start] if not line.startswith("sep=")]  # the old separator
         self._titles = list(csv.reader(titles, delimiter=separator))
         body = (line + "\n" for line in lines[start + 1 :])
         reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
-        for cells in reader:
-            cells += [""] * (len(order) - len(cells))
-            if line := _line([cells[i] for i in order] + cells[len(order) :], start + 1 + reader.line_num):
-                self._lines.append(line)
+        numbered = [(start + 1 + reader.line_num, cells) for cells in reader]
+        keys = self._read_header(header, [cells for _, cells in numbered])
+        for number, cells in numbered:
+            by_key = dict(zip([*keys, *range(len(keys), len(cells))], cells, strict=False))
+            self._added |= {place: "" for place in range(len(keys), len(cells)) if cells[place]}
+            if line := _line(by_key, number):
+                self._keep(line)
+
+    def _read_header(self, header: list[str], body: Collection[list[str]]) -> list[str | int]:
+        """The key of each column. Only the rows can tell whether a heading is ours or was added."""
+        names = [*map(_folded, header)]
+        if missing := [column for column in FIRST_COLUMNS if column not in names]:
+            raise FormatError(f"its header lacks {listing(missing)}; restore that, or name another file")
+
+        def column(name: str) -> list[str]:
+            return [cells[place].strip() for cells in body if (place := names.index(name)) < len(cells)]
+
+        ours = list(FIRST_COLUMNS)
+        if FORMAT in map(_folded, column("format")) or set(COLUMNS) <= set(names):
+            ours = [name for name in COLUMNS if name in names]
+        if "metrics" in ours:
+            cells = dict.fromkeys(column("metrics"))
+            named = (name for cell in cells for name in metrics_of({"metrics": from_cell("metrics", cell)}))
+            self._metrics = [name for name in dict.fromkeys(named) if _folded(name) in names]
+        places = {names.index(_folded(name)): name for name in (*ours, *self._metrics)}
+        # A metric's column is written before any row has it. Nothing is lost by dropping it until one does.
+        empty = [name for name in names[: names.index("format")] if name and not any(column(name))]
+        is_unused = {names.index(name) for name in empty if names.index(name) > names.index("pearlnet")}
+        self._added = {i: heading for i, heading in enumerate(header) if i not in {*places, *is_unused}}
+        return [places.get(i, i) for i in range(len(header))]
 
 
 def beside(path: FilePath, ending: str) -> Path:
@@ -126,10 +189,18 @@ def open_results(path: FilePath) -> Iterator[ResultsFile]:
         yield ResultsFile(path)
 
 
+def _folded(heading: str) -> str:
+    return restore(heading.strip()).casefold()
+
+
+def _is_torn_header(data: bytes) -> bool:
+    return _as_csv([COLUMNS]).startswith(data)
+
+
 def _without_torn_line(data: bytes) -> bytes:
     """Done on the bytes, since the tear may be inside a character or a quoted cell."""
     whole, line_feed, last = data.rpartition(b"\n")
-    torn = line_feed and _ROW_START.match(last) and FORMAT.encode() not in last
+    torn = line_feed and _ROW_START.match(last) and not any(name.encode() in last for name in FORMATS)
     return whole if torn else data
 
 
@@ -142,29 +213,46 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
     raise FormatError("it is not a sweep's CSV file; name another file")
 
 
-def _line(cells: list[str], number: int) -> _Line | None:
+def _line(cells: dict[str | int, str], number: int) -> _Line | None:
     """None for a line that holds nothing worth keeping: an empty one, or the stump of a row."""
-    ours = cells[: len(COLUMNS)]
-    added = cells[len(COLUMNS) :]
-    if not _RUN.fullmatch(ours[0].strip()):
-        if ours[-1] == FORMAT:
+    name = cells.get("run", "")
+    version = _folded(cells.get("format", ""))
+    if not _RUN.fullmatch(name.strip()):
+        if version in FORMATS:
             raise FormatError(
-                f"line {number}: {excerpt(ours[0])} is not a run's name; restore it, or delete the row"
+                f"line {number}: {excerpt(name)} is not a run's name; restore it, or delete the row"
             )
-        return _Line(None, cells) if "".join(cells).strip() else None
-    if (version := ours[-1].strip().casefold()) != FORMAT:
-        if FORMAT.startswith(version) and not "".join(added).strip():
+        return _Line(None, cells) if "".join(cells.values()).strip() else None
+    if version not in FORMATS:
+        if FORMAT.startswith(version) and not any(
+            c.strip() for key, c in cells.items() if isinstance(key, int)
+        ):
             return None
-        raise FormatError(f"line {number}: the format is {excerpt(version)}, but this version reads {FORMAT}")
-    row = {}
-    for column, cell in zip(COLUMNS, ours, strict=True):
+        raise FormatError(
+            f"line {number}: the format is {excerpt(version)}, but this version reads up to {FORMAT}"
+        )
+
+    def value(column: str) -> object:
         try:
-            row[column] = from_cell(column, cell)
+            return from_cell(column, cells.get(column, ""))
         except ValueError:
             raise FormatError(
-                f"line {number}: {excerpt(cell)} is no value for {column}; save numbers without formatting"
+                f"line {number}: {excerpt(cells[column])} is no value for {column}; "
+                "save numbers without formatting"
             ) from None
-    return _Line(row, [*map(to_cell, row.values()), *added])
+
+    row: Row = {column: value(column) for column in COLUMNS}
+    measured = {name: digest for name, digest in metrics_of(row).items() if name in cells}
+    row |= {name: value(name) for name in measured} | {"metrics": metrics_cell(measured)}
+    if version == FIRST_FORMAT:
+        row |= {
+            name: usual for name, usual in LATER_OPTIONS.items() if row["method"] in OPTIONS[name].methods
+        }
+    return _line_of(row, cells)
+
+
+def _line_of(row: Row, others: dict[str | int, str]) -> _Line:
+    return _Line(row, {**others, **{column: to_cell(value) for column, value in row.items()}})
 
 
 def _as_csv(rows: Iterable[Iterable[str]]) -> bytes:

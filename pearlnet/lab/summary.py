@@ -7,12 +7,12 @@ from typing import Any
 
 from ..answer import Status
 from ..errors import printable
-from .columns import PROBLEM, SETTING, Row
+from .columns import ANSWERED, METRIC_FAILED, PROBLEM, SETTING, Row, metric_columns, metrics_of
 
 SETTLED = (Status.EXACT, Status.CONVERGED, Status.SAMPLED)
 
 #: What is reported of a group, with its heading and format.
-_MEASURES = {
+MEASURES = {
     "runs": ("runs", "d"),
     "converged": ("converged", ".0%"),
     "oscillating": ("oscillating", ".0%"),
@@ -25,6 +25,8 @@ _MEASURES = {
     "worst_hellinger": ("worst error", ".1e"),
 }
 _RARE = ("incomplete", "no_answer")  # shown only if there are any
+_BLANK_IS_A_CHOICE = ("links", "program", "code")
+_NAMED = [column for column in SETTING if column != "code"]
 _KEY = (
     "rounds, messages: medians of the runs that converged. seconds: median. "
     "error: Hellinger distance from exact."
@@ -40,18 +42,21 @@ def grouped(rows: Iterable[Row], columns: Iterable[str]) -> list[list[Row]]:
 
 
 def telling(rows: Sequence[Row], columns: Iterable[str]) -> list[str]:
-    """The columns that tell the rows apart. A blank does not count, since another column causes it."""
+    """The columns that tell the rows apart. Most blanks do not count: another column causes them."""
     found = [column for column in columns if len({row[column] for row in rows} - {None}) > 1]
+    for column in _BLANK_IS_A_CHOICE:
+        if column in columns and column not in found and len(grouped(rows, [column])) > 1:
+            found.append(column)
     if "digest" in found and len(grouped(rows, ["network"])) == len(grouped(rows, ["network", "digest"])):
         found.remove("digest")
-    if "links" in columns and "links" not in found and len(grouped(rows, ["links"])) > 1:
-        found.append("links")
+    if "code" in found and len(grouped(rows, _NAMED)) == len(grouped(rows, SETTING)):
+        found.remove("code")
     return [column for column in found if column != "runtime"]
 
 
 def describe(row: Row, columns: Iterable[str]) -> str:
     """A few of a row's settings in words."""
-    bare = ("network", "method", "schedule", "links")
+    bare = ("network", "method", "schedule", "links", "rule")
     words = [_show(row[c]) if c in bare else f"{c} {_show(row[c])}" for c in columns if row[c] is not None]
     return ", ".join(words)
 
@@ -59,7 +64,11 @@ def describe(row: Row, columns: Iterable[str]) -> str:
 def summarise(rows: Sequence[Row]) -> list[Row]:
     """One entry for each problem and setting."""
     defining = [*PROBLEM, *SETTING]
-    return [{**{c: group[0][c] for c in defining}, **_measures(group)} for group in grouped(rows, defining)]
+    metrics = metric_columns(rows)
+    return [
+        {**{column: group[0][column] for column in defining}, **_measures(group), **_means(group, metrics)}
+        for group in grouped(rows, defining)
+    ]
 
 
 def as_text(rows: Sequence[Row]) -> str:
@@ -69,23 +78,43 @@ def as_text(rows: Sequence[Row]) -> str:
         return "no runs"
     varying = telling(entries, [*PROBLEM, *SETTING])
     shared = {c: entry[c] for c in (*PROBLEM, *SETTING) for entry in entries if entry[c] is not None}
-    caption = describe(shared, [c for c in shared if c not in (*varying, "digest", "runtime")])
-    measures = [name for name in _MEASURES if name not in _RARE or any(entry[name] for entry in entries)]
+    caption = describe(shared, [c for c in shared if c not in (*varying, "digest", "runtime", "code")])
+    measures = {
+        name: look for name, look in MEASURES.items() if name not in _RARE or any(e[name] for e in entries)
+    }
+    metrics = metric_columns(rows)
+    measures |= {name: (printable(name), ".3g") for name in metrics}
     columns = [_padded([name, *(_show(entry[name]) for entry in entries)], str.ljust) for name in varying]
-    for name in measures:
-        heading, form = _MEASURES[name]
+    for name, (heading, form) in measures.items():
         columns.append(_padded([heading, *(_show(entry[name], form) for entry in entries)], str.rjust))
-    return "\n".join([caption, "", *map("  ".join, zip(*columns, strict=True)), "", _KEY, *_complaints(rows)])
+    key = printable(f"{_KEY} {', '.join(metrics)}: mean.") if metrics else _KEY
+    return "\n".join([caption, "", *map("  ".join, zip(*columns, strict=True)), "", key, *_complaints(rows)])
+
+
+def has_status(rows: Sequence[Row]) -> bool:
+    """Whether it can be said of these runs that they converged or not. Bare probabilities do not say."""
+    return not any(row["status"] == ANSWERED for row in rows)
+
+
+def _means(rows: Sequence[Row], metrics: Iterable[str]) -> Row:
+    """Each is over the rows measured by the same version of the metric as the last one was."""
+    means = {}
+    for name in metrics:
+        digests = [metrics_of(row).get(name) for row in rows]
+        latest = next(filter(None, reversed(digests)), "")
+        alike = [row for row, digest in zip(rows, digests, strict=True) if digest == latest]
+        means[name] = _over(alike, name, lambda values: sum(values) / len(values))
+    return means
 
 
 def _measures(rows: Sequence[Row]) -> Row:
     settled = [row for row in rows if row["status"] in SETTLED]
     return {
         "runs": len(rows),
-        "converged": len(settled) / len(rows),
+        "converged": len(settled) / len(rows) if has_status(rows) else None,
         "oscillating": sum(row["status"] == Status.OSCILLATING for row in rows) / len(rows),
         "incomplete": sum(row["status"] == Status.INCOMPLETE for row in rows) / len(rows),
-        "no_answer": sum(row["messages"] is None for row in rows),
+        "no_answer": sum(row["variables"] is None for row in rows),
         "rounds": _over(settled, "rounds", statistics.median),
         "messages": _over(settled, "messages", statistics.median),
         "seconds": _over(rows, "seconds", statistics.median),
@@ -101,8 +130,10 @@ def _over(rows: Iterable[Row], column: str, reduce: Callable[[list[float]], floa
 
 def _complaints(rows: Sequence[Row]) -> Iterable[str]:
     """For each way in which runs gave no answer: how many, and the first one's reason."""
-    for group in grouped([row for row in rows if row["messages"] is None], ["status"]):
+    for group in grouped([row for row in rows if row["variables"] is None], ["status"]):
         yield printable(f"{len(group)} {group[0]['status']}, such as: {group[0]['note']}")
+    if notes := [row["note"] for row in rows if METRIC_FAILED in (row["note"] or "")]:
+        yield printable(f"{len(notes)} with a blank metric, such as: {notes[0]}")
 
 
 def _show(value: Any, form: str = "") -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..errors import FormatError
 from ..system.files import FilePath
 from ..views.beliefs import data_frame
-from .columns import COLUMNS, Row
+from .columns import COLUMNS, Row, metric_columns
 from .figures import draw, save
 from .results_file import ResultsFile
 from .summary import as_text, summarise
@@ -23,7 +23,8 @@ class Sweep:
     """The ``rows`` of a sweep, each a dict with the CSV's columns. Printing it gives the summary table."""
 
     def __init__(self, rows: list[Row], traces: Mapping[str, Trace]) -> None:
-        self.rows = rows
+        blanks = dict.fromkeys([*COLUMNS, *metric_columns(rows)])
+        self.rows = [blanks | row for row in rows]
         self._traces = traces
 
     def __len__(self) -> int:
@@ -44,10 +45,11 @@ class Sweep:
 
     def to_frame(self) -> "DataFrame":
         """The rows as a pandas DataFrame."""
-        return data_frame(**{column: [row[column] for row in self.rows] for column in COLUMNS})
+        columns = [*COLUMNS, *metric_columns(self.rows)]
+        return data_frame(**{column: [row[column] for row in self.rows] for column in columns})
 
     def plot(self, path: FilePath | None = None) -> "Figure":
-        """Draw residuals, the share converged, and beliefs against exact ones. Given a path, save them."""
+        """Draw residuals, the share converged, the marginals and any metrics. Given a path, save them."""
         figure = draw(self.rows, self._traces)
         if path is not None:
             save(figure, path)

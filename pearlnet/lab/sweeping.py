@@ -9,19 +9,22 @@ from functools import partial
 from numbers import Integral
 from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
 
+from ..cluster.fan_out import map_on
+from ..cluster.processes import open_processes
+from ..cluster.ray.launch import open_pool
 from ..compiled.threads import cores
 from ..errors import OptionError, hint
-from ..options import COMPILED, SCHEDULES, SWEPT, TASKS, check_settings
+from ..options import COMPILED, SCHEDULES, SWEPT, TASKS, Programs, check_settings
 from ..simulator.links import Links
 from ..system.files import FilePath
-from .columns import PARAMETERS
-from .design import PlannedRun, list_runs, list_settings
+from .columns import COLUMNS, METRIC_FAILED, PARAMETERS, Row, metrics_cell, metrics_of
+from .design import PlannedRun, list_metrics, list_runs, list_settings
 from .problems import Source, list_problems
-from .process_pool import call_apart, map_apart
 from .results_file import open_results
 from .sweep import Sweep
 from .trial import CRASHED, FAILED, Outcome, attempt, without_answer
 
+Function = Callable[..., Any]
 Progress = Callable[[int, int], object]
 
 _REDRAW_SECONDS = 0.2
@@ -38,11 +41,12 @@ Several: TypeAlias = T | Iterable[T | None] | None
 class Axes(TypedDict, total=False):
     """For editors: the options that a sweep can vary, and then the generators' arguments."""
 
-    schedules: Several[str]
+    schedules: Several[str | Function]
+    programs: Several[Programs]
     damping: Several[float | str]
     accelerate: Several[bool]
     max_table: Several[int]
-    links: Several[Links]
+    links: Several[Links | Function]
     start: Several[str]
     tol: Several[float]
     max_rounds: Several[int]
@@ -61,7 +65,7 @@ class Axes(TypedDict, total=False):
 
 def keyword_for(option: str) -> str:
     """What ``bench`` calls one of the table's options."""
-    return "schedules" if option == "schedule" else option
+    return f"{option}s" if option in ("schedule", "program", "rule") else option
 
 
 def bench(
@@ -70,7 +74,8 @@ def bench(
     sizes: Several[int] = None,
     evidence: Any = "auto",
     seeds: int | Iterable[int] = 10,
-    methods: Several[str] = "loopy",
+    methods: Several[str | Function] = "loopy",
+    metrics: Several[Function] = None,
     out: FilePath | None = None,
     retry: bool = False,
     jobs: int | None = None,
@@ -85,6 +90,10 @@ def bench(
     a list. A network is a generator's name, an example's name, a path or a Network.
     ``seeds`` is a count or a list. ``evidence`` is "auto", "none", "leaves", "random-leaves" or a mapping.
 
+    Functions of your own can stand beside the names: ``family(size, seed)`` among the networks,
+    ``method(net, evidence)``, ``schedule(state)``, node ``programs``, and link models among the ``links``.
+    Each of the ``metrics`` is a function of (result, exact), and adds a column under its name.
+
     Rows are appended to the CSV file ``out``, and runs already there are not done again, unless
     they failed or crashed and ``retry`` is set. The work goes to ``jobs`` processes, one for each
     core by default, or else to ``workers`` Ray workers.
@@ -96,14 +105,15 @@ def bench(
     _check_processes(jobs, workers, address)
     given: dict[str, Any] = {**BENCH_DEFAULTS, **axes}
     options = _axes(**{name: given.get(keyword_for(name)) for name in SWEPT})
+    if "links" in options:
+        options["links"] = [Links(model=each) if callable(each) else each for each in options["links"]]
     parameters = {name: values for name, values in given.items() if name in PARAMETERS}
     settings = list_settings(_axis("methods", methods), options)
     problems = list_problems(
         _axis("networks", networks), _axes(size=sizes, **parameters), _axis("evidence", evidence)
     )
-    runs = list_runs(
-        problems, _axis("seeds", range(seeds) if isinstance(seeds, Integral) else seeds), settings
-    )
+    seeds = _axis("seeds", range(seeds) if isinstance(seeds, Integral) else seeds)
+    runs = list_runs(problems, seeds, settings, list_metrics(_axis("metrics", metrics) if metrics else []))
     report = progress if callable(progress) else _Counter() if progress else lambda done, total: None
     return _complete(runs, out, retry, partial(_execute, jobs=jobs, workers=workers, address=address), report)
 
@@ -121,32 +131,54 @@ def _complete(
     """Do whichever of the runs ``out`` does not hold yet."""
     with nullcontext() if out is None else open_results(out) as results:
         rows, traces = (results.rows(), results.traces()) if results else ({}, {})
-        done = {name for name, row in rows.items() if not (retry and row["status"] in (FAILED, CRASHED))}
-        missing = [run for run in runs if run.row["run"] not in done]
+        if retry:
+            rows = {name: row for name, row in rows.items() if row["status"] not in (FAILED, CRASHED)}
+        missing = [run for run in runs if not _is_done(run, rows.get(run.row["run"]), retry)]
+        names = {run.row["run"] for run in missing}
+        lack_a_metric = names & set(rows)
         if results and missing:
-            results.tidy(without={run.row["run"] for run in missing})
+            results.tidy(without=names - lack_a_metric, metrics=[metric.column for metric in runs[0].metrics])
         report(earlier := len(runs) - len(missing), len(runs))
         with closing(execute(missing)) as outcomes:
-            for count, outcome in enumerate(outcomes, start=earlier + 1):
+            for count, (row, trace) in enumerate(outcomes, start=earlier + 1):
+                name = row["run"]
+                rows[name] = _with_other_metrics(row, rows[name]) if name in rows else row
+                traces[name] = trace
                 if results:
-                    results.append(outcome)
-                rows[outcome.row["run"]], traces[outcome.row["run"]] = outcome
+                    results.append(Outcome(rows[name], trace))
                 report(count, len(runs))
-    # A spreadsheet may have rounded a setting, or made a date of a name.
-    return Sweep([{**rows[run.row["run"]], **run.row} for run in runs], traces)
+        if results and lack_a_metric:
+            results.tidy()
+    return Sweep([_as_asked(run, rows[run.row["run"]]) for run in runs], traces)
+
+
+def _is_done(run: PlannedRun, row: Row | None, retry: bool) -> bool:
+    if row is None or (retry and run.metrics and METRIC_FAILED in (row["note"] or "")):
+        return False
+    measured = metrics_of(row)
+    return all(measured.get(metric.column) == metric.digest for metric in run.metrics)
+
+
+def _with_other_metrics(row: Row, earlier: Row) -> Row:
+    """A run that was done again for one metric keeps its values of the others."""
+    return {**earlier, **row, "metrics": metrics_cell(metrics_of(earlier) | metrics_of(row))}
+
+
+def _as_asked(run: PlannedRun, row: Row) -> Row:
+    """With only the metrics asked for. A spreadsheet may have rounded a setting, or made a date of a name."""
+    columns = [*COLUMNS, *(metric.column for metric in run.metrics)]
+    return {column: row[column] for column in columns} | run.row
 
 
 def _execute(
     runs: Sequence[PlannedRun], *, jobs: int | None, workers: int | None, address: str | None
 ) -> Generator[Outcome, None, None]:
-    if workers:
-        from ..cluster.fan_out import map_unordered
-
-        # Each in a process of its own there too, or a run that kills its worker would end the sweep.
-        apart = partial(call_apart, attempt, if_crashed=_crashed)
-        return map_unordered(apart, runs, workers=workers, address=address)
+    if not runs:
+        return
+    count = min(workers or jobs or cores(), len(runs))
     groups = (group for _, group in itertools.groupby(runs, lambda run: (run.problem, run.seed)))
-    return map_apart(attempt, groups, jobs=min(jobs or cores(), len(runs)), if_crashed=_crashed)
+    with open_pool(count, address) if workers else open_processes() as pool:
+        yield from map_on(pool, attempt, groups, count, if_crashed=_crashed)
 
 
 def _crashed(run: PlannedRun) -> Outcome:

@@ -1,24 +1,32 @@
 """Doing one run and measuring it. This happens in a worker process."""
 
+import copy
+import pickle
 import sys
 import time
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
+from traceback import extract_tb
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import __version__
-from ..answer import Answer, Status
+from ..answer import Answer, Readout, Status
 from ..api.engine import infer
+from ..api.network import Network
+from ..api.result import Result
 from ..api.simulation import propagate
-from ..errors import ImpossibleEvidence, PearlnetError, TooLarge, printable
+from ..convergence.tracking import flat_beliefs
+from ..errors import ImpossibleEvidence, OptionError, PearlnetError, TooLarge, listing, printable
+from ..model.evidence import Evidence, check_evidence, weights_of
 from ..numerics import jit
 from ..numerics.arrays import Floats
 from ..options import TASKS
-from .columns import COLUMNS, FORMAT, Row
-from .design import PlannedRun
+from .columns import ANSWERED, COLUMNS, FORMAT, METRIC_FAILED, Row, metrics_cell
+from .design import Metric, PlannedRun
 from .measures import errors_of
+from .own_code import is_own_file
 from .problems import Problem
 
 #: The statuses of runs that gave no beliefs, besides "impossible".
@@ -49,16 +57,29 @@ def attempt(run: PlannedRun) -> Outcome:
         return without_answer(run, Status.IMPOSSIBLE.value, str(error))
     except PearlnetError as error:
         return without_answer(run, REFUSED, str(error))
-    except Exception as error:
-        return without_answer(run, FAILED, f"{type(error).__name__}: {error}")
+    except (Exception, SystemExit) as error:
+        return without_answer(run, FAILED, _described(error))
 
 
 def without_answer(run: PlannedRun, status: str, note: str) -> Outcome:
-    return Outcome(_row(run, status=status, note=printable(note[:_LONGEST_NOTE]).strip()), {})
+    return Outcome(_row(run, status=status, note=_note(note)), {})
 
 
-def _row(run: PlannedRun, **found: Any) -> Row:
-    return {**dict.fromkeys(COLUMNS), **run.row, **found, "pearlnet": __version__, "format": FORMAT}
+def _described(error: BaseException) -> str:
+    """With the last line of the user's own code that it passed through, since no traceback is shown."""
+    own = [frame for frame in extract_tb(error.__traceback__) if is_own_file(frame.filename)]
+    place = f" (in {own[-1].name}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def _note(text: str) -> str | None:
+    return printable(text[:_LONGEST_NOTE]).strip() or None
+
+
+def _row(run: PlannedRun, /, **found: Any) -> Row:
+    digests = {metric.column: metric.digest for metric in run.metrics}
+    stamps = {"metrics": metrics_cell(digests), "pearlnet": __version__, "format": FORMAT}
+    return {**dict.fromkeys([*COLUMNS, *digests]), **run.row, **found, **stamps}
 
 
 @lru_cache(maxsize=1)  # a worker's runs come a network at a time
@@ -68,9 +89,9 @@ class _Instance:
         _ = self.net.freeze().families  # or the first run would be timed for what all of them share
 
     @cached_property
-    def exact(self) -> Floats | None:
+    def exact(self) -> Result | None:
         try:
-            return infer(self.net, self.evidence, max_memory=_EXACT_MEMORY, threads=1).readout.beliefs
+            return infer(self.net, self.evidence, max_memory=_EXACT_MEMORY, threads=1)
         except TooLarge:
             return None
 
@@ -78,49 +99,101 @@ class _Instance:
 def _measure(run: PlannedRun) -> Outcome:
     compiled = jit.expect(_A_LONG_JOB)  # so that no run is timed on the interpreter
     instance = _Instance(run.problem, run.seed)
-    net = instance.net
-    evidence = instance.evidence
     exact = instance.exact
-    options = {**run.setting.options, "seed": run.seed}
-
-    def solve() -> Answer:
-        if run.setting.runtime == TASKS:
-            return propagate(net, evidence, log=False, **options)
-        return infer(net, evidence, threads=1, **options)
-
-    result, seconds = _timed_warm(solve) if compiled else _timed(solve)
-    errors = (
-        {"note": "too large for an exact answer"} if exact is None else errors_of(result, exact)._asdict()
-    )
+    prepare = partial(_solver, run, instance.net, instance.evidence)
+    found, seconds = _timed_warm(prepare) if compiled else _timed(prepare)
+    result = _as_result(found, run.row["method"], instance.net, instance.evidence)
+    scores, failures = _scores(run.metrics, result, exact)
     row = _row(
         run,
-        variables=len(net),
-        observed=len(evidence),
-        status=result.status.value,
-        period=result.period,
-        rounds=result.rounds,
-        messages=result.messages,
+        variables=len(instance.net),
+        observed=len(instance.evidence),
         seconds=float(f"{seconds:.4g}"),
-        residual=float(result.residuals[-1]) if len(result.residuals) else None,
-        **errors,
+        note=_note("; ".join(["too large for an exact answer", *failures] if exact is None else failures)),
+        **(_course(found) if isinstance(found, Answer) else {"status": ANSWERED}),
+        **({} if exact is None else errors_of(result, exact.readout.beliefs)._asdict()),
+        **scores,
     )
-    return Outcome(row, _trace(result, exact))
+    return Outcome(row, _trace(result, None if exact is None else exact.readout.beliefs))
 
 
-def _timed(solve: Callable[[], Answer]) -> tuple[Answer, float]:
+def _solver(run: PlannedRun, net: Network, evidence: Evidence) -> Callable[[], object]:
+    """The call to be timed. A user's functions are fresh, and a user's method gets copies to work on."""
+    options = pickle.loads(run.setting.packed)
+    if callable(options["method"]):
+        net = copy.copy(net)
+        _ = net.freeze().families
+        return partial(options["method"], net, copy.deepcopy(evidence))
+    if run.row["runtime"] == TASKS:
+        return partial(propagate, net, evidence, log=False, seed=run.seed, **options)
+    return partial(infer, net, evidence, threads=1, seed=run.seed, **options)
+
+
+def _course(answer: Answer) -> Row:
+    return {
+        "status": answer.status.value,
+        "period": answer.period,
+        "rounds": answer.rounds,
+        "messages": answer.messages,
+        "residual": float(answer.residuals[-1]) if len(answer.residuals) else None,
+    }
+
+
+def _as_result(found: object, method: str, net: Network, evidence: Evidence) -> Result:
+    """Whatever a method returned, as a result about our own network, so that all are measured alike."""
+    model = net.freeze()
+    if isinstance(found, Result) and found.model is model:
+        return found
+    if not isinstance(found, Mapping):
+        raise OptionError(
+            f"the method {method} must return a Result or probabilities by name, not {found!r:.60}"
+        )
+    findings = check_evidence(model, evidence)
+    beliefs = {
+        model.names[v]: weights_of(f, model.cards[v]) for v, f in findings.items() if isinstance(f, int)
+    }
+    try:
+        flat = flat_beliefs(model, beliefs | {name: found[name] for name in found if name in net})
+    except PearlnetError as error:
+        raise OptionError(f"the method {method}: {str(error).removeprefix('reference: ')}") from None
+    if missing := [name for name, at in zip(net, model.state_at, strict=False) if np.isnan(flat[at])]:
+        raise OptionError(f"the method {method} gave no probabilities for {listing(missing)}")
+    if not isinstance(found, Answer):  # so nothing says that it has settled
+        return Result(Answer(model, method, Status.UNCONVERGED, Readout(findings, flat, None)))
+    result = Result(copy.copy(found))
+    result.model = model
+    result.readout = Readout(findings, flat, found.log_evidence)
+    return result
+
+
+def _scores(metrics: Sequence[Metric], result: Result, exact: Result | None) -> tuple[Row, list[str]]:
+    """The value of each metric, and why any has none. A metric that fails costs the run nothing else."""
+    scores: Row = {}
+    failures = []
+    for metric in metrics:
+        try:
+            score = pickle.loads(metric.packed)(result, exact)
+            scores[metric.column] = None if score is None else float(score)
+        except (Exception, SystemExit) as error:
+            failures.append(f"{METRIC_FAILED} {metric.column}: {_described(error)}")
+    return scores, failures
+
+
+def _timed(prepare: Callable[[], Callable[[], object]]) -> tuple[object, float]:
+    solve = prepare()
     began = time.perf_counter()
     return solve(), time.perf_counter() - began
 
 
-def _timed_warm(solve: Callable[[], Answer]) -> tuple[Answer, float]:
+def _timed_warm(prepare: Callable[[], Callable[[], object]]) -> tuple[object, float]:
     """``_timed``, done again if it imported a module, or compiled a kernel or loaded one from the cache."""
     from numba.core import event
 
     modules = len(sys.modules)
     compiling = list[float]()
     with event.install_timer("numba:compiler_lock", compiling.append):
-        first = _timed(solve)
-    return _timed(solve) if compiling or len(sys.modules) != modules else first
+        first = _timed(prepare)
+    return _timed(prepare) if compiling or len(sys.modules) != modules else first
 
 
 def _trace(result: Answer, exact: Floats | None) -> Trace:

@@ -12,11 +12,10 @@ from oracle import add, assert_matches_enumeration, random_evidence, random_netw
 import pearlnet as pn
 
 pytest.importorskip("pymetis")
-pytest.importorskip("cloudpickle")
 
 from pearlnet.cluster import fan_out
+from pearlnet.cluster.pool import Lost, Pool, Worker
 from pearlnet.cluster.ray import launch, propagation
-from pearlnet.cluster.ray.pool import Lost, Pool, Worker
 from pearlnet.graphs.partition import partition
 
 
@@ -209,6 +208,20 @@ def test_fan_out_does_every_job_once_despite_deaths(mortals):
     squares = fan_out.map_unordered(lambda x: x * x, iter(range(50)), workers=3)
     assert sorted(squares) == [x * x for x in range(50)]
     assert mortals.deaths
+
+
+def test_fatal_jobs_in_a_row_are_given_up_one_by_one(mortals):
+    def transport(requests):
+        return {n: Lost("killed") if b"fatal" in r else Worker().serve(r) for n, r in requests.items()}
+
+    done = fan_out.map_on(Pool(transport), str.upper, [["fatal"] * 9, ["fine"]], 1, if_crashed=len)
+    assert list(done) == [5] * 9 + ["FINE"]
+
+
+def test_workers_that_cannot_run_at_all_are_an_error_and_not_the_jobs_fault(mortals):
+    mortals.chance = 1.0
+    with pytest.raises(pn.PearlnetError, match="died 5 times in a row"):
+        list(fan_out.map_on(Pool(mortals.transport), abs, [range(9)], 1, if_crashed=str))
 
 
 def test_fan_out_raises_a_jobs_error_bare():

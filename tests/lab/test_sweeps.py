@@ -11,7 +11,8 @@ from click.testing import CliRunner
 
 import pearlnet as pn
 from pearlnet.cli import main
-from pearlnet.cluster import fan_out
+from pearlnet.cluster.processes import open_processes
+from pearlnet.lab import sweeping
 from pearlnet.lab.columns import COLUMNS, PARAMETERS
 from pearlnet.lab.problems import FAMILIES, list_problems
 
@@ -96,12 +97,12 @@ def test_one_bad_run_spoils_no_other(tmp_path):
     ]
 
 
-def test_workers_get_the_runs_through_the_fan_out(monkeypatch):
-    def here(function, items, *, workers, address):
-        assert workers == 3
-        yield from map(function, reversed(items))
+def test_workers_get_the_runs_through_the_same_pool(monkeypatch):
+    def here(workers, address):
+        assert workers == 2  # no more than there are runs
+        return open_processes()
 
-    monkeypatch.setattr(fan_out, "map_unordered", here)
+    monkeypatch.setattr(sweeping, "open_pool", here)
     sweep = pn.bench(["rain", Fatal()], workers=3, **{**ONE, "jobs": None})
     assert [row["status"] for row in sweep] == ["converged", "crashed"]
 
@@ -158,12 +159,12 @@ def test_compiling_is_not_timed(tmp_path, monkeypatch):
     monkeypatch.delenv("PEARLNET_COMPILE")
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     code = """
-from pearlnet.lab.attempts import _timed_warm
+from pearlnet.lab.trial import _timed_warm
 import pearlnet as pn
 pn.use_compiler()
 calls = []
 for _ in range(2):
-    _timed_warm(lambda: calls.append(pn.infer(pn.examples.rain(), method="loopy")))
+    _timed_warm(lambda: lambda: calls.append(pn.infer(pn.examples.rain(), method="loopy")))
     print(len(calls))
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)

@@ -10,7 +10,7 @@ import ray
 from ray.exceptions import RayError
 
 from ...errors import PearlnetError
-from .pool import Lost, Transport, Worker
+from ..pool import Lost, Transport, Worker
 
 _MOMENT = 0.2  # seconds; between waits, Ctrl-C or a caller who has left is noticed
 _SILENCES = 25  # waits between looks at Ray itself: with no node, it leaves an actor pending for ever

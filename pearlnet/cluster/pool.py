@@ -1,7 +1,7 @@
 """Numbered workers that run what they are sent, and may die at any moment.
 
-Requests are pickled, as all of Ray's are: they are this program's own code and data on their way
-to its own workers. Whatever carries them (a ``Transport``) sees only bytes.
+Requests are pickled: they are this program's own code and data on their way to its own workers.
+Whatever carries them (a ``Transport``) sees only bytes. It leads to ``processes`` here, or to Ray's actors.
 """
 
 import pickle
@@ -10,7 +10,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...errors import PearlnetError
+import cloudpickle
+
+from ..errors import PearlnetError
 
 _MOST_LOSSES = 5  # in a row. By then it is the job that kills its worker, and trying again would never end.
 
@@ -26,7 +28,7 @@ Transport = Callable[[dict[int, bytes]], dict[int, bytes | Lost]]
 
 
 class Worker:
-    """What lives in each Ray actor. ``kept`` lasts from one request to the next."""
+    """What lives in each worker's process. ``kept`` lasts from one request to the next."""
 
     def __init__(self) -> None:
         self.kept: dict[str, Any] = {}
@@ -65,7 +67,7 @@ class Pool:
         if isinstance(reply, Lost):
             self._losses[worker] += 1
             if self._losses[worker] >= _MOST_LOSSES:
-                raise PearlnetError(f"a Ray worker died {_MOST_LOSSES} times in a row: {reply.reason}")
+                raise PearlnetError(f"a worker died {_MOST_LOSSES} times in a row: {reply.reason}")
             return reply
         self._losses[worker] = 0
         result, error = pickle.loads(reply)
@@ -75,7 +77,5 @@ class Pool:
 
 
 def _pack(value: object) -> bytes:
-    import cloudpickle  # here, so that a missing extra gets its own error first
-
     packed: bytes = cloudpickle.dumps(value)
     return packed
