@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import FormatError, OptionError, listing
 from ..system.files import FilePath, replacing
-from .columns import PROBLEM, SETTING, Row, metric_columns
+from .columns import ANSWERED, PROBLEM, SETTING, Row, metric_columns
 from .summary import SETTLED, describe, grouped, has_status, telling
 from .trial import Trace
 
@@ -162,7 +162,11 @@ def _share_converged(axes: "Axes", rows: Sequence[Row], span: tuple[float, float
 
 def _marginals(axes: "Axes", rows: Sequence[Row], traces: Sequence[Trace], style: _Style) -> None:
     for settled, marker, alpha in ((False, "x", 0.2), (True, "o", 0.6)):
-        chosen = [t for row, t in zip(rows, traces, strict=True) if (row["status"] in SETTLED) == settled]
+        chosen = [
+            t
+            for row, t in zip(rows, traces, strict=True)
+            if (row["status"] in (*SETTLED, ANSWERED)) == settled
+        ]
         exact, found = (
             [x for t in chosen for x in t.get(key, ())][:_MOST_POINTS] for key in ("exact", "found")
         )

@@ -11,12 +11,12 @@ import dis
 import hashlib
 import inspect
 import pickle
-import site
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import cache, cached_property, lru_cache, partial
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
 from io import BytesIO
 from pathlib import Path
@@ -72,17 +72,23 @@ def pack(value: object, *, functions: Iterable[object] = ()) -> bytes:
     """A pickle that holds the code of these functions, so that a worker needs none of the user's files."""
     walk = _Walk()
     walk.describe(list(functions))
+    with suppress(TypeError, pickle.PicklingError):  # a module with a lock, say, has to go by name instead
+        return _pickled(value, walk.modules)
+    try:
+        return _pickled(value, set())
+    except (TypeError, pickle.PicklingError) as error:
+        raise OptionError(
+            f"{', '.join(walk.names[:1]) or 'an option'} uses something that cannot be sent to a worker "
+            f"({error}); make or open that inside the function"
+        ) from None
+
+
+def _pickled(value: object, modules_by_value: set[str]) -> bytes:
     with ExitStack() as stack:
-        for name in walk.modules - cloudpickle.list_registry_pickle_by_value():
+        for name in modules_by_value - cloudpickle.list_registry_pickle_by_value():
             cloudpickle.register_pickle_by_value(sys.modules[name])
             stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
-        try:
-            _Pickler(file := BytesIO()).dump(value)
-        except (TypeError, pickle.PicklingError) as error:
-            raise OptionError(
-                f"{', '.join(walk.names[:1]) or 'an option'} uses something that cannot be sent to a worker "
-                f"({error}); make or open that inside the function"
-            ) from None
+        _Pickler(file := BytesIO()).dump(value)
     return file.getvalue()
 
 
@@ -237,6 +243,11 @@ def _is_own(thing: Any) -> bool:
 @cache
 def is_own_file(file: str | None) -> bool:
     """Whether code in this file is the user's. A notebook or the REPL has no file."""
-    libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    folders = [Path(folder).resolve() for folder in libraries] + [Path(__file__).resolve().parents[1]]
-    return file is None or not any(map(Path(file).resolve().is_relative_to, folders))
+    if file is None:
+        return True
+    path = Path(file).resolve()
+    folders = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
+    is_installed = any(map(path.is_relative_to, folders)) or {"site-packages", "dist-packages"} & {
+        *path.parts
+    }
+    return not (is_installed or file.endswith(tuple(EXTENSION_SUFFIXES)))

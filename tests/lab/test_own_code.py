@@ -155,6 +155,14 @@ def test_what_cannot_reach_a_worker_is_named():
         pn.bench("rain", methods=guarded)
 
 
+def test_a_module_that_holds_a_lock_goes_by_name(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "locking.py").write_text("import threading\nLOCK = threading.Lock()\ndef weight(): return 3")
+    mine = defined("import locking\ndef mine(): return locking.weight()")
+    assert pickle.loads(pack(mine, functions=[mine]))() == 3
+    del sys.modules["locking"]
+
+
 def test_namesakes_are_told_apart():
     def censoring(threshold, unit="x"):
         def censor():
