@@ -14,7 +14,7 @@ from .problems import Problem
 from .summary import MEASURES
 
 #: Where two options clash, the later one gives way.
-_BY_PRECEDENCE = sorted(SWEPT, key=lambda name: name not in ("links", "program"))
+_BY_PRECEDENCE = sorted(SWEPT, key=lambda name: name not in ("links", "program", "rule"))
 
 
 class Setting(NamedTuple):

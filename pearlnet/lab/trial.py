@@ -107,7 +107,7 @@ def _measure(run: PlannedRun) -> Outcome:
     row = _row(
         run,
         variables=len(instance.net),
-        observed=len(instance.evidence),
+        observed=len(result.readout.findings),
         seconds=float(f"{seconds:.4g}"),
         note=_note("; ".join(["too large for an exact answer", *failures] if exact is None else failures)),
         **(_course(found) if isinstance(found, Answer) else {"status": ANSWERED}),
