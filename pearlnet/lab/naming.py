@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from ..errors import printable
-from ..simulator.links import Links, Partition
+from ..simulator.links import Crash, Links, Observe, Partition
 from .own_code import closure_of, digest_of, name_of
 
 
@@ -89,18 +89,24 @@ def _spell(value: Any, word_for: Callable[[object], str]) -> Any:
     if isinstance(value, Mapping):  # programs by node
         return printable(" ".join(f"{node}={word_for(program)}" for node, program in value.items())) or None
     if isinstance(value, Links):
-        return repr(_stable(value, word_for))
+        # Runs are named after this text, and in the first format a crash had no such field.
+        return repr(_stable(value, word_for)).replace(", noticed_after=None)", ")")
     return value
 
 
 def _stable(links: Links, word_for: Callable[[object], str]) -> Links:
     """Links with the same text in every process, which a set of nodes or a function would not give."""
-    script = [
-        replace(f, nodes=sorted(map(str, f.nodes))) if isinstance(f, Partition) else f for f in links.script
-    ]
     edges = {pair: _stable(own, word_for) for pair, own in links.edges.items()}
     model = links.model and _Word(word_for(links.model))
-    return replace(links, script=tuple(script), edges=edges, model=model)
+    return replace(links, script=tuple(map(_with_sets_sorted, links.script)), edges=edges, model=model)
+
+
+def _with_sets_sorted(entry: Crash | Partition | Observe) -> Crash | Partition | Observe:
+    if isinstance(entry, Partition):
+        return replace(entry, nodes=sorted(map(str, entry.nodes)))
+    if isinstance(entry, Observe) and isinstance(entry.observation, set | frozenset):
+        return replace(entry, observation=sorted(map(str, entry.observation)))
+    return entry
 
 
 @dataclass(frozen=True, repr=False)

@@ -20,9 +20,11 @@ from ..api.simulation import propagate
 from ..convergence.tracking import flat_beliefs
 from ..errors import ImpossibleEvidence, OptionError, PearlnetError, TooLarge, listing, printable
 from ..model.evidence import Evidence, check_evidence, weights_of
+from ..model.labels import spell
 from ..numerics import jit
 from ..numerics.arrays import Floats
 from ..options import TASKS
+from ..simulator.links import Links, Observe
 from .columns import ANSWERED, COLUMNS, FORMAT, METRIC_FAILED, Row, metrics_cell
 from .design import Metric, PlannedRun
 from .measures import errors_of
@@ -90,16 +92,30 @@ class _Instance:
 
     @cached_property
     def exact(self) -> Result | None:
-        try:
-            return infer(self.net, self.evidence, max_memory=_EXACT_MEMORY, threads=1)
-        except TooLarge:
-            return None
+        return _exact(self.net, self.evidence)
+
+    def exact_after(self, links: Links | None) -> Result | None:
+        """The exact answer for the evidence that a run ends with, which a script may have changed."""
+        script = [entry for entry in links.script if isinstance(entry, Observe)] if links else []
+        if not script:
+            return self.exact
+        evidence = {spell(name): observation for name, observation in self.evidence.items()}
+        for entry in sorted(script, key=lambda entry: entry.at):
+            evidence[spell(entry.variable)] = entry.observation
+        return _exact(self.net, evidence)
+
+
+def _exact(net: Network, evidence: Evidence) -> Result | None:
+    try:
+        return infer(net, evidence, max_memory=_EXACT_MEMORY, threads=1)
+    except TooLarge:
+        return None
 
 
 def _measure(run: PlannedRun) -> Outcome:
     compiled = jit.expect(_A_LONG_JOB)  # so that no run is timed on the interpreter
     instance = _Instance(run.problem, run.seed)
-    exact = instance.exact
+    exact = instance.exact_after(pickle.loads(run.setting.packed).get("links"))
     prepare = partial(_solver, run, instance.net, instance.evidence)
     found, seconds = _timed_warm(prepare) if compiled else _timed(prepare)
     result = _as_result(found, run.row["method"], instance.net, instance.evidence)

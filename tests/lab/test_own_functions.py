@@ -18,6 +18,7 @@ import pearlnet as pn
 from pearlnet.cli import main
 from pearlnet.lab.columns import COLUMNS
 from pearlnet.lab.figures import draw
+from pearlnet.simulator.links import Observe
 
 ONE = {"seeds": 1, "schedules": "sequential", "damping": 0, "jobs": 1}
 RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
@@ -218,6 +219,19 @@ def test_a_link_model_is_named_and_resumed(tmp_path):
     direct = pn.propagate(*family(2, 0), method="loopy", links=pn.Links(model=delayed(9)))
     assert (sweep.rows[1]["messages"], sweep.rows[1]["status"]) == (direct.messages, "converged")
     assert run(family, sizes=2, links=links(), out=tmp_path / "out.csv")[1] == 0
+
+
+def test_a_run_is_measured_against_the_evidence_that_it_ends_with():
+    script = [Observe("Temp", None, at=9), Observe("Flu", {"yes"}, at=5)]
+    (row,), _ = run("flu", evidence={"Temp": "high"}, methods="auto", links=pn.Links(script=script))
+    assert (row["status"], row["observed"]) == ("exact", 1)
+    assert row["worst_total_variation"] < 1e-12
+
+
+def test_a_released_run_with_a_script_keeps_its_name():
+    links = pn.Links(script=[pn.Crash("Flu", at=1, until=4), pn.Partition({"Temp", "Fever"}, at=2, until=3)])
+    (row,), _ = run("flu", links=links)
+    assert row["run"] == "r7e08610ead9ff340"
 
 
 def test_the_command_line_names_functions_in_files(tmp_path, monkeypatch):

@@ -127,7 +127,7 @@ def test_a_silent_program_does_not_keep_the_turn():
 
 def test_residuals_follow_new_evidence():
     with pn.open_blocking_simulation(FLU, method="loopy", schedule=widest) as sim:
-        sim.settle()
+        sim.step()
         sim.observe("Temp", "high")
         assert sim.settle()["Flu"]["yes"] == pytest.approx(0.655768, abs=1e-6)
 
