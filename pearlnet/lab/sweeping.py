@@ -13,7 +13,7 @@ from ..cluster.fan_out import map_on
 from ..cluster.processes import open_processes
 from ..cluster.ray.launch import open_pool
 from ..compiled.threads import cores
-from ..errors import OptionError, hint
+from ..errors import OptionError, hint, listing
 from ..options import COMPILED, SCHEDULES, SWEPT, TASKS, Programs, check_settings
 from ..simulator.links import Links
 from ..system.files import FilePath
@@ -143,7 +143,8 @@ def _complete(
             for count, (row, trace) in enumerate(outcomes, start=earlier + 1):
                 name = row["run"]
                 rows[name] = _with_other_metrics(row, rows[name]) if name in rows else row
-                traces[name] = trace
+                if trace or name not in lack_a_metric:
+                    traces[name] = trace
                 if results:
                     results.append(Outcome(rows[name], trace))
                 report(count, len(runs))
@@ -160,8 +161,14 @@ def _is_done(run: PlannedRun, row: Row | None, retry: bool) -> bool:
 
 
 def _with_other_metrics(row: Row, earlier: Row) -> Row:
-    """A run that was done again for one metric keeps its values of the others."""
-    return {**earlier, **row, "metrics": metrics_cell(metrics_of(earlier) | metrics_of(row))}
+    """A run that was done again for one metric keeps its other figures, even if that one killed it."""
+    metrics = {"metrics": metrics_cell(metrics_of(earlier) | metrics_of(row))}
+    if row["variables"] is None and earlier["variables"] is not None:
+        blanks = dict.fromkeys(name for name, digest in metrics_of(row).items() - metrics_of(earlier).items())
+        return (
+            earlier | blanks | metrics | {"note": f"{METRIC_FAILED} {listing(sorted(blanks))}: {row['note']}"}
+        )
+    return earlier | row | metrics
 
 
 def _as_asked(run: PlannedRun, row: Row) -> Row:

@@ -142,6 +142,13 @@ def test_a_new_or_edited_metric_updates_its_rows_and_loses_nothing(tmp_path):
         run("rain", metrics=lambda result, exact: 0, out=out)
 
 
+def test_a_metric_that_kills_its_process_costs_no_earlier_figure(tmp_path):
+    (before,), _ = run("rain", metrics=kl, out=tmp_path / "out.csv")
+    (after,), _ = run("rain", metrics=[kl, lambda result, exact: os._exit(1)], out=tmp_path / "out.csv")
+    assert all(after[column] == before[column] for column in ("status", "seconds", "kl"))
+    assert after["<lambda>"] is None and "died twice" in after["note"]
+
+
 def test_a_sweep_stopped_before_its_first_row_resumes_with_its_metric(tmp_path):
     def interrupt(done, total):
         raise KeyboardInterrupt
