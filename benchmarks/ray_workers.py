@@ -15,8 +15,8 @@ import loopback
 import numpy as np
 
 import pearlnet as pn
+from pearlnet.cluster.pool import Pool
 from pearlnet.cluster.ray.launch import open_pool
-from pearlnet.cluster.ray.pool import Pool
 from pearlnet.cluster.ray.propagation import propagate_on
 from pearlnet.convergence.stopping import starting_inboxes
 from pearlnet.methods.planning import plan

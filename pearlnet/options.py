@@ -26,9 +26,10 @@ _SHARED_SCHEDULES = ("sequential", "synchronous", "random", "residual")
 METHODS = {TASKS: _SHARED_METHODS, COMPILED: (*_SHARED_METHODS, "elimination", "gibbs")}
 SCHEDULES = {TASKS: (*_SHARED_SCHEDULES, "asynchronous"), COMPILED: _SHARED_SCHEDULES}
 
-#: A user's schedule: sets of names, repeated; or a function from each node's neighbours to such sets.
-Steps = Iterable[Iterable[str]]
-Schedule = Steps | Callable[[Mapping[str, Sequence[str]]], Steps]
+#: A user's schedule: sets of names or (sender, receiver) pairs, repeated; or a function from a
+#: ``ScheduleState`` to such sets.
+Steps = Iterable[Iterable[str | tuple[str, str]]]
+Schedule = Steps | Callable[[Any], Steps]
 #: An async function of (node, inbox, channels) for every node, or such functions by the names of some.
 Programs = Callable[..., Awaitable[object]] | Mapping[Any, Callable[..., Awaitable[object]]]
 
@@ -217,7 +218,7 @@ class PropagateOptions(SharedOptions, total=False):
 
     program: Annotated[
         Programs | None,
-        Option(None, PROGRAM, "A program of your own, for every node or for the one named."),
+        Option(None, PROGRAM, "A program of your own, for every node or for the one named.", column=11),
     ]
     log: Annotated[
         bool | int | None,

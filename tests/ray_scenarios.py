@@ -122,12 +122,15 @@ def use_the_callers_ray():
 def bench():
     def rows(name, *options):
         sweep = ["bench", "grid", "--sizes", "3", "--seeds", "2", "--no-figure", "--out", name, *options]
+        sweep += ["--methods", "loopy,mine.py:fatal"]
         subprocess.run([Path(sys.executable).with_name("pearlnet"), *sweep], check=True)
         with Path(name).open(encoding="utf-8-sig") as file:
             return {row["run"]: (row["status"], row["rounds"]) for row in csv.DictReader(file)}
 
+    Path("mine.py").write_text("import os\ndef fatal(net, evidence): os._exit(1)")
     on_ray = rows("ray.csv", "--workers", "2")
-    assert len(on_ray) == 16
+    assert len(on_ray) == 18
+    assert list(on_ray.values()).count(("crashed", "")) == 2
     assert on_ray == rows("local.csv", "--jobs", "1")
     eventually(lambda: not processes())
 

@@ -2,9 +2,11 @@
 
 import re
 import runpy
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -62,6 +64,7 @@ def own_function(text: str) -> Callable[..., Any]:
 
 @cache
 def _functions_in(path: str) -> dict[str, Callable[..., Any]]:
+    sys.path.append(str(Path(path).resolve().parent))  # for the modules beside it
     with naming(path, "cannot run"):
         return {name: value for name, value in runpy.run_path(path).items() if callable(value)}
 

@@ -16,7 +16,8 @@ from ..node.zeros import Zeros, zeros_in
 from ..options import Settings
 from .dispatch import Actor, Step
 from .recording import Incident
-from .schedules import own_steps, planned_steps, residual_steps
+from .residuals import Deliveries
+from .schedules import Scheduler
 from .simulator import Simulator
 from .traffic import Traffic
 from .unsettled import Unsettled
@@ -119,7 +120,13 @@ class TurnRun(Simulator):
             if self._is_warm:
                 self._unsettled = Unsettled(self.graph, self._ports, self.delivered(), self.settings.tol)
             while asked < per_round:
-                step = next(steps)
+                step = next(steps, None)
+                if step is None:  # the schedule has seen the residuals, and asks for no more
+                    if asked:
+                        convergence.residuals.append(self._residual)
+                        self._note_round()
+                    self.end_turns()
+                    return
                 asked += step.messages
                 if self._unsettled and not (step := self._unsettled.narrowed(step)).messages:
                     continue
@@ -134,14 +141,8 @@ class TurnRun(Simulator):
         self.end_turns()
 
     def _steps(self) -> Iterator[Step]:
-        settings = self.settings
-        actors = list(self.actors.values())
-        if not isinstance(settings.schedule, str):
-            return own_steps(settings.schedule, self.actors)
-        if settings.schedule != "residual":
-            return planned_steps(self.graph, actors, settings.schedule, settings.seed)
-        self._delivered = []
-        return residual_steps(self.graph, actors, self.delivered(), settings.tol, self._take_delivered)
+        deliveries = Deliveries(self.delivered, self._take_delivered)
+        return Scheduler(self.graph, self.settings, self.actors, deliveries).steps()
 
     def _take_delivered(self) -> list[Message]:
         delivered = self._delivered or []

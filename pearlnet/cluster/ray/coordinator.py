@@ -21,7 +21,7 @@ from ...node.program import own_programs
 from ...numerics.arrays import Floats, Ints
 from ...options import Settings
 from ...simulator.verdict import write_heard
-from .pool import Lost, Pool
+from ..pool import Lost, Pool
 from .splitting import cut_part, cut_scripts
 from .worker import Checkpoint, Order, Report, Setup, obey
 

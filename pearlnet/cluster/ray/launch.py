@@ -21,9 +21,9 @@ from typing import IO, Any
 from urllib.parse import urlsplit
 
 from ...errors import OptionError, PearlnetError
-from .pool import Pool, Transport
+from ..pool import Pool, Transport
 
-_EXTRA = ("ray", "pymetis", "cloudpickle")
+_EXTRA = ("ray", "pymetis")
 _SECONDS_TO_ANSWER = 10
 _SECONDS_TO_STOP = 20
 _LONGEST_FOLDER = 20  # characters. Ray puts sockets deep inside it, and their paths may have only 103.

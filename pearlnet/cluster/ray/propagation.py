@@ -11,9 +11,9 @@ from ...node.program import own_programs
 from ...numerics.arrays import Floats
 from ...options import Settings
 from ...simulator.verdict import Ending, judge, snapshot_of
+from ..pool import Pool
 from .coordinator import Coordinator
 from .launch import open_pool
-from .pool import Pool
 
 _SCHEDULES = ("sequential", "synchronous")
 _ROUNDS_PER_CHECKPOINT = 8  # at most this many are done again after a death
