@@ -155,7 +155,7 @@ def _odd(states: Sequence[str]) -> int:
 
 @lru_cache(maxsize=64)
 def _parity(odd: int, parents_odd: tuple[int, ...]) -> Gate:
-    """One gate for all the checks of a shape. The arguments are the positions of the states that count as 1."""
+    """One gate for all the checks of a shape. It takes the positions of the states that count as 1."""
     even = 1 - odd
     certain = np.eye(2)
     copies = {1: certain[[even, odd]], 0: certain[[odd, even]]}

@@ -58,6 +58,21 @@ def test_every_method_answers_as_if_built_one_at_a_time(run, options):
     assert (found.status, found.log_evidence) == (wanted.status, wanted.log_evidence)
 
 
+@pytest.mark.parametrize("method", ["auto", "loopy"])
+def test_the_most_probable_explanation(method):
+    found = pn.most_probable(in_bulk(), pn.Likelihoods(NAMES, WEIGHTS), method=method)
+    assert found == pn.most_probable(one_at_a_time(), SEEN, method=method)
+
+
+def test_a_new_table_for_one_factor_leaves_the_others_that_shared_it():
+    found = []
+    for net in (in_bulk(), one_at_a_time()):
+        with pn.open_blocking_simulation(net, SEEN, method="loopy") as simulation:
+            simulation.set_table("f(B,C)", TABLE.T)
+            found.append(simulation.settle().array(NAMES).tolist())
+    assert found[0] == found[1]
+
+
 def test_logs_files_and_copies_hold_the_same_model(tmp_path):
     net = in_bulk()
     wanted = pn.infer(one_at_a_time(), SEEN).array(NAMES)
