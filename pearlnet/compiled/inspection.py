@@ -10,7 +10,7 @@ from ..numerics.arrays import Floats, Ints
 from ..numerics.cells import Cells, highest, ints, number, plain, reals, widened
 from ..numerics.packing import log_of
 from ..rules.damping import relative_error, remaining_change
-from ..rules.firing import LOOPY_FLOOR, fire
+from ..rules.firing import fire, fire_on_a_loop
 from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, SLOTS
 
 #: How the message on each port is compared with what the rule gives: not at all; by the largest
@@ -35,11 +35,12 @@ def inspect_vertices(
     """For these vertices, write the beliefs into ``inboxes``, and fill in ``logs`` and ``remaining``.
 
     ``logs`` has each vertex's share of ln Z. ``remaining`` has the outcome of ``check`` for each slot.
-    ``scratch`` needs one cell, the widest vertex's cells and its work.
+    ``scratch`` needs one cell, twice the widest vertex's cells, and its work.
     """
     total = plain(scratch)
     fresh = total[1:]
-    work = fresh[wiring.widest :]
+    said = fresh[wiring.widest :]
+    work = said[wiring.widest :]
     cells = plain(inboxes)
     for v in vertices:
         spec = ints(wiring.spec)[wiring.spec_at[v] :]
@@ -63,7 +64,10 @@ def inspect_vertices(
         if check == UNCHECKED or first_port == slots:
             continue
         if check == AS_LOOPY:
-            fire(spec, table, inbox, fresh, total, work, first_port, slots, LOOPY_FLOOR)
+            for slot in range(first_port, slots):
+                for i in range(at[slot + 1] - at[slot]):
+                    said[at[slot] + i] = cells[target[slot] + i]
+            fire_on_a_loop(spec, table, inbox, said, fresh, total, work, first_port, slots)
         for slot in range(first_port, slots):
             due = fresh[at[slot] :]
             sent = cells[target[slot] :]
@@ -122,7 +126,7 @@ class Inspection:
             self._check,
             self._tol,
             self._emphasis,
-            np.empty(1 + graph.wiring.widest + graph.wiring.work),
+            np.empty(1 + 2 * graph.wiring.widest + graph.wiring.work),
             self.logs,
             self.remaining,
         )

@@ -10,8 +10,8 @@ from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
 from ..numerics.cells import Cells, highest, ints, lanes, plain, reals, width
 from ..numerics.tournament import replay
-from ..rules.damping import QUEUEING, remaining_change, revise
-from ..rules.firing import LOOPY_FLOOR, fire
+from ..rules.damping import QUEUEING, pass_faint, remaining_change, revise
+from ..rules.firing import fire_on_a_loop
 from ..rules.spec import AT, FIRST_CHILD, SLOTS
 from .layout import CELL, COLUMNS, HI, LO, SPEC, TABLE, WIDTH, Buffers, Layout
 
@@ -79,6 +79,7 @@ def follow_residuals(
     said = plain(buffers.sent)
     total = plain(buffers.scratch)
     fresh = total[1:]
+    work = fresh[layout.widest :]
     winners = ints(queue.winners)
     remaining = reals(queue.remaining)
     for done in range(len(residuals)):
@@ -94,7 +95,7 @@ def follow_residuals(
                 if receiving:
                     lo, hi = spec[FIRST_CHILD], spec[SLOTS]
                     table = tables[turn[TABLE] :]
-                    fire(spec, table, heard[cell:], fresh, total, fresh[layout.widest :], lo, hi, LOOPY_FLOOR)
+                    fire_on_a_loop(spec, table, heard[cell:], said[cell:], fresh, total, work, lo, hi)
                 else:
                     lo, hi = slot - first_slot, slot - first_slot + 1
                     turn[LO] = lo
@@ -128,8 +129,12 @@ def _send(
     cell = turn[CELL]
     lo, hi = turn[LO], turn[HI]
     fresh = scratch[1:]
-    fire(spec, tables[turn[TABLE] :], inbox[cell:], fresh, scratch, fresh[widest:], lo, hi, LOOPY_FLOOR)
-    residual = revise(spec, fresh, sent[cell:], memory[2 * cell :], lo, hi, damping)
+    table = tables[turn[TABLE] :]
+    said = sent[cell:]
+    is_faint = fire_on_a_loop(spec, table, inbox[cell:], said, fresh, scratch, fresh[widest:], lo, hi)
+    residual = revise(spec, fresh, said, memory[2 * cell :], lo, hi, damping)
+    if is_faint:
+        pass_faint(spec, fresh, said, lo, hi)
     for place in range(cell + spec[AT + lo], cell + spec[AT + hi]):
         for lane in range(width(sent)):
             arriving[route[place * width(sent) + lane]] = reals(sent)[place * width(sent) + lane]

@@ -16,7 +16,7 @@ from ..graphs.schedules import Turns
 from ..numerics.anderson import Anderson
 from ..numerics.arrays import Floats, ranges, starts
 from ..options import Settings
-from ..rules.firing import LOOPY_FLOOR
+from ..rules.floor import FAINT, LOOPY_FLOOR
 
 TRIAL = 20  #: rounds in which plain propagation must gain a digit to be left alone
 
@@ -25,7 +25,7 @@ _LEAST_DEPTH = 3
 _MOST_REMEMBERED = 2**23  # cells times depth, at 16 bytes each
 _MIX = 0.7  # of the new logarithm, before the correction
 _LONGEST_STEP = 4.0  # in any one logarithm
-_FAINT = 1e-6  # entries below this, which may be running away towards zero, hardly steer the search
+_SLIGHT = 1e-6  # entries below this, which may be running away towards zero, hardly steer the search
 _PATIENCE = 100  # rounds in which the residual must fall
 _GAIN = 0.8  # to this share of its lowest
 _SHAKE = 0.3
@@ -93,7 +93,7 @@ class Search:
         self._run.load(inboxes)
         residual = self._run.advance(1, 0.0).item()
         after = self._run.inboxes()[self._cells]
-        change = np.log((after + _FAINT) / (before + _FAINT))
+        change = np.log((after + _SLIGHT) / (before + _SLIGHT))
         size = float(np.linalg.norm(change))
         if size < self._best_residual:
             self._best = before
@@ -119,7 +119,8 @@ class Search:
         return self._messages(mixed + correction.clip(-_LONGEST_STEP, _LONGEST_STEP), after)
 
     def _messages(self, logs: Floats, like: Floats) -> Floats:
-        """Normalised messages with these logarithms, and with the zeros of ``like``."""
+        """Normalised messages with these logarithms, and with the zeros and faint entries of ``like``."""
         weights = np.exp(logs)
-        totals = np.add.reduceat(np.where(like > 0, weights, LOOPY_FLOOR), self._at)
-        return np.where(like > 0, np.maximum(weights / np.repeat(totals, self._sizes), LOOPY_FLOOR), 0.0)
+        is_free = like >= FAINT
+        totals = np.add.reduceat(np.where(is_free, weights, LOOPY_FLOOR), self._at)
+        return np.where(is_free, np.maximum(weights / np.repeat(totals, self._sizes), LOOPY_FLOOR), like)

@@ -11,7 +11,7 @@ from ..graphs.graph import NO_PEER, Graph
 from ..model.evidence import Findings, all_weights
 from ..numerics.arrays import Floats
 from ..options import Settings
-from ..rules.firing import LOOPY_FLOOR
+from ..rules.floor import LOOPY_FLOOR
 from .snapshot import Snapshot
 from .tracking import Tracker
 

@@ -4,8 +4,8 @@ from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
 from ..numerics.cells import highest, ints, plain, reals
 from ..numerics.packing import TINY
-from ..rules.damping import remaining_change, revise
-from ..rules.firing import LOOPY_FLOOR, fire
+from ..rules.damping import pass_faint, remaining_change, revise
+from ..rules.firing import fire, fire_on_a_loop
 from ..rules.spec import AT, SLOTS
 
 #: EXACTLY overwrites what was sent. IN_TURN moves it towards the fresh message, as far as damping allows.
@@ -38,12 +38,13 @@ def work_out(
     changes = reals(cells)[2 * size :]
     memory = changes[own[SLOTS] :]
     total = plain(scratch)
-    fresh = sent if mode == EXACTLY else total[1:]
-    floor = 0.0 if mode == EXACTLY else LOOPY_FLOOR
-    fire(own, plain(table), inbox, fresh, total, total[1 + size :], lo, hi, floor)
+    fresh = total[1:]
+    work = fresh[size:]
     if mode == EXACTLY:
+        fire(own, plain(table), inbox, sent, total, work, lo, hi, 0.0)
         return False
 
+    is_faint = fire_on_a_loop(own, plain(table), inbox, sent, fresh, total, work, lo, hi)
     more_to_say = False
     for slot in range(lo, hi):
         new = fresh[at[slot] :]
@@ -54,6 +55,8 @@ def work_out(
             changes[slot] = 0.0
             continue
         changes[slot] = highest(revise(own, fresh, sent, memory, slot, slot + 1, damping))
+        if is_faint:
+            pass_faint(own, fresh, sent, slot, slot + 1)
         if mode == IF_UNSETTLED:
             changes[slot] = max(changes[slot], TINY)
         if mode == IF_UNSETTLED and damping != 0.0:

@@ -1,6 +1,8 @@
 """How far a fresh message is from the one last sent and, on a loop, what to send instead."""
 
-from ..numerics.cells import Cells, Number, distance, highest, if_zero, larger, number, reals
+from ..numerics.cells import Cells, Number, distance, highest, if_zero, larger, number, reals, widened
+from ..numerics.packing import SAFE
+from .floor import FAINT, OUT_OF_RANGE, least_entry
 from .spec import AT, SLOTS
 
 ADAPTIVE = -1.0  # as a damping weight
@@ -40,6 +42,17 @@ def revise(spec: Cells, fresh: Cells, sent: Cells, memory: Cells, lo: int, hi: i
     return residual
 
 
+def pass_faint(spec: Cells, fresh: Cells, sent: Cells, lo: int, hi: int) -> None:
+    """After ``revise``, send each faint message undamped. It would take thousands of rounds to get there."""
+    at = spec[AT:]
+    faint = number(sent, FAINT)
+    for slot in range(lo, hi):
+        least = least_entry(fresh, at[slot], at[slot + 1])
+        depth = distance(least, larger(least, faint))
+        for cell in range(at[slot], at[slot + 1]):
+            sent[cell] = if_zero(depth, sent[cell], fresh[cell])
+
+
 def _mix(fresh: Cells, sent: Cells, start: int, stop: int, weight: float) -> None:
     old, new = number(sent, weight), number(sent, 1.0 - weight)
     for cell in range(start, stop):
@@ -68,24 +81,36 @@ def remaining_change(
     1e-8 to 1e-14 looks settled, yet matters if the message coming the other way leans on that very
     entry, so then the change is also measured with that weighting, and counts by its ``emphasis``.
     Two such changes may matter only together, so the weighted total must hold still too: to second order.
+    A message that clashes with the other beyond the range of our numbers never settles.
     """
     widest = number(sent, 0.0)
     for cell in range(size):
         widest = larger(widest, distance(fresh[cell], sent[cell]))
     if highest(widest) >= tol:
         return highest(widest)
+    weighted, overlap = _weighted_change(fresh, sent, inbox, size)
+    if overlap < SAFE:
+        weighted, overlap = _weighted_change(widened(fresh, 0), widened(sent, 0), widened(inbox, 0), size)
+        if 0.0 < overlap < OUT_OF_RANGE:
+            return tol
+    return max(highest(widest), weighted * emphasis)
+
+
+def _weighted_change(fresh: Cells, sent: Cells, inbox: Cells, size: int) -> tuple[float, float]:
+    """The change in the belief on an edge, and the lesser of its totals before and after."""
     new = number(sent, 0.0)
     old = number(sent, 0.0)
     one = number(sent, 1.0)
     for cell in range(size):
         new += fresh[cell] * inbox[cell]
         old += sent[cell] * inbox[cell]
+    overlap = min(highest(new), highest(old))
     new, old = if_zero(new, one, new), if_zero(old, one, old)
     drift = distance(new, old) / larger(new, old)
     weighted = drift * drift
     for cell in range(size):
         weighted = larger(weighted, distance(fresh[cell] * inbox[cell] / new, sent[cell] * inbox[cell] / old))
-    return highest(larger(widest, weighted * number(sent, emphasis)))
+    return highest(weighted), overlap
 
 
 def relative_error(due: Cells, sent: Cells, size: int) -> float:

@@ -1,6 +1,6 @@
 """Firing a vertex: its rule, then normalising, in arithmetic wide enough to be right.
 
-Every runtime gets its messages and beliefs from ``fire``.
+Every runtime gets its messages and beliefs from ``fire`` or, where they are repeated, ``fire_on_a_loop``.
 """
 
 from ..numerics.cells import (
@@ -18,12 +18,9 @@ from ..numerics.cells import (
 from ..numerics.jit import inlined
 from ..numerics.packing import SAFE
 from .clique import clique_rule
+from .floor import DEEPEST, LOOPY_FLOOR, floor_matters, raise_to_floor
 from .pearl import pearl_rule
 from .spec import AT, CLIQUE, FIRST_CHILD, RULE, SCRATCH, SLOTS
-
-#: On a loop, messages can run towards zero doubly exponentially, past what any exponent holds.
-#: There an entry that is not truly zero stays at or above this, about 1e-100.
-LOOPY_FLOOR = 2.0**-332
 
 
 def work_cells(spec: Cells) -> int:
@@ -64,6 +61,36 @@ def fire(
             )
 
 
+@inlined
+def fire_on_a_loop(
+    spec: Cells,
+    table: Cells,
+    inbox: Cells,
+    sent: Cells,
+    out: Cells,
+    total: Cells,
+    work: Cells,
+    lo: int,
+    hi: int,
+) -> bool:
+    """``fire``, with the floor wherever it does no harm (see ``floor``).
+
+    ``sent`` holds the vertex's last messages. Returns whether any of the new ones may be faint.
+    """
+    if _compute_with_floor(spec, table, inbox, sent, out, total, work, lo, hi):
+        return False
+    at = spec[AT:]
+    for lane in range(width(out)):
+        heard = widened(inbox, lane)
+        fresh = widened(out, lane)
+        wide_work = unrounded(work, fresh)
+        compute(spec, widened(table, lane), heard, fresh, widened(total, lane), wide_work, lo, hi, DEEPEST)
+        for slot in range(lo, hi):
+            if not floor_matters(fresh, widened(sent, lane), heard, at[slot], at[slot + 1]):
+                raise_to_floor(fresh, at[slot], at[slot + 1])
+    return True
+
+
 @unless_underflow
 def compute(
     spec: Cells,
@@ -77,6 +104,43 @@ def compute(
     floor: float,
 ) -> bool:
     """``fire`` in the arithmetic of these cells. Returns whether doubles are enough for the outcome."""
+    return _normalised_rule(spec, table, inbox, out, total, work, lo, hi, floor) > 0.0
+
+
+@unless_underflow
+def _compute_with_floor(
+    spec: Cells,
+    table: Cells,
+    inbox: Cells,
+    sent: Cells,
+    out: Cells,
+    total: Cells,
+    work: Cells,
+    lo: int,
+    hi: int,
+) -> bool:
+    """Returns whether doubles are enough, and the floor has done no harm."""
+    least = _normalised_rule(spec, table, inbox, out, total, work, lo, hi, LOOPY_FLOOR)
+    if least == LOOPY_FLOOR:
+        for slot in range(lo, hi):
+            if floor_matters(out, sent, inbox, spec[AT + slot], spec[AT + slot + 1]):
+                return False
+    return least > 0.0
+
+
+@inlined
+def _normalised_rule(
+    spec: Cells,
+    table: Cells,
+    inbox: Cells,
+    out: Cells,
+    total: Cells,
+    work: Cells,
+    lo: int,
+    hi: int,
+    floor: float,
+) -> float:
+    """Fill in ``out``. Returns its least entry that is not zero, or 0 if doubles may have lost something."""
     at = spec[AT:]
     scratch = work[at[spec[SLOTS]] :]
     if spec[RULE] == CLIQUE:
@@ -87,7 +151,7 @@ def compute(
         work[cell] *= inbox[cell]
 
     zero, one = number(work, 0.0), number(work, 1.0)
-    least = one
+    least = least_whole = one
     for slot in range(lo, hi):
         whole = zero
         for cell in range(at[slot], at[slot + 1]):
@@ -96,8 +160,9 @@ def compute(
             total[0] = whole
         lift = whole * number(work, floor)
         whole = if_zero(whole, one, whole)
+        least_whole = smaller(least_whole, whole)
         for cell in range(at[slot], at[slot + 1]):
-            part = larger(work[cell], lift)
-            least = smaller(least, if_zero(work[cell], one, part))
-            out[cell] = if_zero(work[cell], zero, part / whole)
-    return lowest(least) >= SAFE
+            share = larger(work[cell], lift) / whole
+            least = smaller(least, if_zero(work[cell], one, share))
+            out[cell] = if_zero(work[cell], zero, share)
+    return lowest(least) if lowest(least * least_whole) >= SAFE else 0.0
