@@ -7,8 +7,9 @@ import numpy as np
 from ..graphs.graph import Graph, Wiring
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
-from ..numerics.cells import Cells, highest, ints, number, plain, reals, widened
-from ..numerics.packing import log_of
+from ..numerics.cells import ints, plain, reals
+from ..rules.bethe import edge_term, vertex_term
+from ..rules.choice import under
 from ..rules.damping import relative_error, remaining_change
 from ..rules.firing import fire, fire_on_a_loop
 from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, SLOTS
@@ -53,13 +54,13 @@ def inspect_vertices(
         slots = spec[SLOTS]
 
         fire(spec, table, inbox, fresh, total, work, 0, slots if check == AS_EXACT else first_port, 0.0)
-        logs[v] = log_of(reals(scratch)[0])
+        logs[v] = vertex_term(spec, total, fresh)
         for slot in range(first_port):
             for i in range(at[slot + 1] - at[slot]):
                 cells[target[slot] + i] = fresh[at[slot] + i]
         for slot in range(spec[FIRST_PARENT], slots):
-            overlap = _overlap(inbox[at[slot] :], cells[target[slot] :], at[slot + 1] - at[slot])
-            logs[v] = logs[v] - log_of(overlap) if overlap > 0.0 else -math.inf
+            edge = edge_term(spec, table, inbox[at[slot] :], cells[target[slot] :], at[slot + 1] - at[slot])
+            logs[v] = logs[v] - edge if edge > -math.inf else -math.inf
 
         if check == UNCHECKED or first_port == slots:
             continue
@@ -77,16 +78,6 @@ def inspect_vertices(
             else:
                 change = relative_error(reals(due), reals(sent), size)
             remaining[first_slot + slot] = change
-
-
-def _overlap(pi: Cells, lambda_: Cells, size: int) -> float:
-    """Σ π(u) λ(u) over the two messages of one edge, packed."""
-    down = widened(pi, 0)
-    up = widened(lambda_, 0)
-    total = number(down, 0.0)
-    for u in range(size):
-        total += down[u] * up[u]
-    return highest(total)
 
 
 class Inspection:
@@ -117,7 +108,7 @@ class Inspection:
     def update(self, vertices: Ints) -> None:
         """Look again at these vertices, after what they have heard or said has changed in ``inboxes``."""
         graph = self.graph
-        inspect_vertices.run(
+        under(graph.rule, inspect_vertices).run(
             graph.wiring,
             graph.table_at,
             graph.families.tables,

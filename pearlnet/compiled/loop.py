@@ -11,6 +11,7 @@ from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, aligned
 from ..numerics.cells import LANES
 from ..options import Settings
+from ..rules.choice import runs_in_lanes, under
 from ..rules.damping import ADAPTIVE, QUEUEING
 from .inspection import Inspection
 from .layout import Buffers, Layout, bundled_layout, plain_layout
@@ -37,7 +38,7 @@ class Loop:
         if self.schedule in ("sequential", "synchronous"):
             self.turns = next(rounds_of(graph, self.schedule, settings.seed))
             self.plan = layout, layout.program(self.turns)
-            if isinstance(graph, PearlGraph) and settings.weight != ADAPTIVE:
+            if isinstance(graph, PearlGraph) and runs_in_lanes(graph.rule) and settings.weight != ADAPTIVE:
                 self._until_bundling = _ROUNDS_BEFORE_BUNDLING
         if self.schedule == "synchronous" and graph.steps >= 2 * _STEPS_PER_THREAD:
             self.threads = min(settings.threads or cores(), int(graph.steps / _STEPS_PER_THREAD))
@@ -60,6 +61,7 @@ class Run:
     def __init__(self, loop: Loop, inboxes: Floats) -> None:
         self._loop = loop
         self._graph = loop.graph
+        self._follow_turns = under(loop.graph.rule, follow_turns)
         self._damping = loop.settings.weight
         self.load(inboxes)
         memory = np.zeros(2 * loop.graph.cells if self._damping == ADAPTIVE else 0)
@@ -92,7 +94,7 @@ class Run:
         if loop.threads > 1:
             return residuals[: self._share_rounds(layout, program, tol, residuals)]
         program = layout.program(next(self._shuffles)) if self._shuffles else program
-        done = follow_turns.run(layout, self._buffers, self._damping, float(tol), residuals, program)
+        done = self._follow_turns.run(layout, self._buffers, self._damping, float(tol), residuals, program)
         if done % 2:
             self._buffers = self._buffers.swapped()
         return residuals[:done]
@@ -113,7 +115,7 @@ class Run:
 
         def work(part: int) -> None:
             buffers = self._buffers._replace(scratch=scratches[part])
-            follow_turns.run(layout, buffers, self._damping, 0.0, changes[part, :1], parts[part])
+            self._follow_turns.run(layout, buffers, self._damping, 0.0, changes[part, :1], parts[part])
 
         with in_lockstep(work, len(parts)) as all_work:
             for done in range(len(residuals)):
@@ -131,6 +133,6 @@ class Run:
             inspection = Inspection(graph, self.inboxes(), settled, emphasis=QUEUEING)
             self._queue = ResidualQueue.of(graph, inspection.remaining)
         own = layout._replace(units=layout.units.copy())  # the kernel writes each turn's slots into them
-        return follow_residuals.run(
+        return under(graph.rule, follow_residuals).run(
             own, self._buffers, self._damping, tol, residuals, graph.wiring, self._queue, settled
         )

@@ -1,9 +1,6 @@
 """What a graph's inboxes amount to: the beliefs, ln P(e), and which messages are not the rule's.
 
 Every runtime judges a run by this, so no status rests on what a node says of itself.
-
-ln Z is Bethe's formula, Σ ln Z(vertex) − Σ ln Z(edge), which is exact on a settled tree.
-Z(vertex) sums the vertex's table times all it has heard; Z(edge) sums the product of the edge's two messages.
 """
 
 import math
@@ -15,6 +12,7 @@ from ..compiled.inspection import AS_EXACT, Inspection
 from ..graphs.graph import NO_PEER, Graph
 from ..model.evidence import Finding, Findings
 from ..numerics.arrays import Floats, Ints
+from ..rules.choice import MAX_PRODUCT
 
 #: On a tree, an entry within this share of the rule's is right to rounding. Sums taken in another
 #: order differ by about 1e-15, and single precision by 1e-8.
@@ -45,6 +43,7 @@ class Snapshot(Inspection):
         return np.flatnonzero(self.logs == -math.inf)
 
     def log_evidence(self, findings: Findings) -> float:
+        """See ``rules.bethe``."""
         soft = sum(finding.log_scale for finding in findings.values() if isinstance(finding, Finding))
         return float(self.logs.sum()) + soft + self.graph.families.log_scale
 
@@ -53,7 +52,8 @@ class Snapshot(Inspection):
         log_evidence = self.log_evidence(findings)
         if log_evidence == -math.inf:
             raise impossible_at(self.graph.names[blame(self.graph, self.impossible.tolist(), findings)])
-        return Readout(findings, self.beliefs, log_evidence, self.inboxes)
+        is_sum = self.graph.rule != MAX_PRODUCT  # whose messages say nothing of P(e)
+        return Readout(findings, self.beliefs, log_evidence if is_sum else None, self.inboxes)
 
     def unsettled(self) -> list[tuple[str, str]]:
         """The (sender, receiver) of each message that has not settled, worst first."""

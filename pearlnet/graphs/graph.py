@@ -17,6 +17,7 @@ from ..model.frozen import Families, Model
 from ..model.labels import Label, spell
 from ..model.variables import Variable
 from ..numerics.arrays import Floats, Ints, ranges
+from ..rules.choice import SUM_PRODUCT
 from ..rules.firing import work_cells
 from ..rules.spec import AT, FIRST_CHILD, SLOTS
 
@@ -51,10 +52,13 @@ class Vertex(NamedTuple):
     spec: Ints
     table: Floats
     variables: Sequence[Variable]  #: one for each evidence slot; none if that slot is blank
+    rule: str = SUM_PRODUCT
 
 
 class Graph(ABC):
     """A model laid out for message passing."""
+
+    rule = SUM_PRODUCT  #: that its vertices follow, and that its tables are made for
 
     def __init__(self, model: Model, families: Families, wiring: Wiring, table_at: Ints) -> None:
         self.model = model
@@ -140,7 +144,8 @@ class Graph(ABC):
         names = self.names
         spec = self.wiring.spec[spec_at[vertex] : spec_at[vertex + 1]]
         neighbours = [names[other] for other in self.neighbours(vertex)]
-        return Vertex(names[vertex], neighbours, spec, self._own_table(vertex), self.held_variables(vertex))
+        table = self._own_table(vertex)
+        return Vertex(names[vertex], neighbours, spec, table, self.held_variables(vertex), self.rule)
 
     def neighbours(self, vertex: int) -> list[int]:
         """The vertices at the other end of a vertex's ports, in order."""

@@ -8,24 +8,28 @@ from ..model.frozen import Model
 from ..model.variables import Variable
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
+from ..rules.choice import SUM_PRODUCT
 from ..rules.pearl import reserve_scratch
 from ..rules.spec import AT, FACTOR, GATE, write_header
 from .graph import NO_PEER, Graph, Wiring, wire
+from .rule_tables import families_for
 
 
 class PearlGraph(Graph):
     """The network itself. Vertex v is the model's variable or factor v."""
 
-    def __init__(self, model: Model) -> None:
-        families = model.families
+    def __init__(self, model: Model, rule: str = SUM_PRODUCT) -> None:
+        self.rule = rule
+        families = families_for(model, rule)
+        gates = model.gates if rule == SUM_PRODUCT else {}
         rules = np.zeros(len(model.scopes), np.int64)
         if model.factors:
             rules[len(model.variables) :] = FACTOR
-        if model.gates:
-            rules[list(model.gates)] = GATE
+        if gates:
+            rules[list(gates)] = GATE
         jit.expect(_STEPS_PER_ARC * len(families.scope))
         wiring = _build.run(families.cards, families.scope_at, families.scope, rules)
-        for v, gate in model.gates.items():
+        for v, gate in gates.items():
             outcomes = np.concatenate([gate.joining(0), gate.joining(1)], axis=None)
             wiring.spec[wiring.spec_at[v + 1] - len(outcomes) : wiring.spec_at[v + 1]] = outcomes
         super().__init__(model, families, wiring, families.table_at)

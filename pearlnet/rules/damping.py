@@ -88,15 +88,15 @@ def remaining_change(
         widest = larger(widest, distance(fresh[cell], sent[cell]))
     if highest(widest) >= tol:
         return highest(widest)
-    weighted, overlap = _weighted_change(fresh, sent, inbox, size)
+    weighted, overlap = weighted_change(fresh, sent, inbox, size)
     if overlap < SAFE:
-        weighted, overlap = _weighted_change(widened(fresh, 0), widened(sent, 0), widened(inbox, 0), size)
+        weighted, overlap = weighted_change(widened(fresh, 0), widened(sent, 0), widened(inbox, 0), size)
         if 0.0 < overlap < OUT_OF_RANGE:
             return tol
     return max(highest(widest), weighted * emphasis)
 
 
-def _weighted_change(fresh: Cells, sent: Cells, inbox: Cells, size: int) -> tuple[float, float]:
+def weighted_change(fresh: Cells, sent: Cells, inbox: Cells, size: int) -> tuple[float, float]:
     """The change in the belief on an edge, and the lesser of its totals before and after."""
     new = number(sent, 0.0)
     old = number(sent, 0.0)

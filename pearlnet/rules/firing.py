@@ -143,10 +143,7 @@ def _normalised_rule(
     """Fill in ``out``. Returns its least entry that is not zero, or 0 if doubles may have lost something."""
     at = spec[AT:]
     scratch = work[at[spec[SLOTS]] :]
-    if spec[RULE] == CLIQUE:
-        clique_rule(spec, table, inbox, work, scratch, lo, hi)
-    else:
-        pearl_rule(spec, table, inbox, work, scratch, hi)
+    is_precise = sum_product(spec, table, inbox, work, scratch, lo, hi)
     for cell in range(at[lo], at[min(hi, spec[FIRST_CHILD])]):
         work[cell] *= inbox[cell]
 
@@ -165,4 +162,19 @@ def _normalised_rule(
             share = larger(work[cell], lift) / whole
             least = smaller(least, if_zero(work[cell], one, share))
             out[cell] = if_zero(work[cell], zero, share)
-    return lowest(least) if lowest(least * least_whole) >= SAFE else 0.0
+    return lowest(least) if is_precise and lowest(least * least_whole) >= SAFE else 0.0
+
+
+@inlined
+def sum_product(
+    spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cells, lo: int, hi: int
+) -> bool:
+    """For slots ``lo`` to ``hi``, put in ``out`` the messages, and the beliefs without their evidence.
+
+    Returns whether doubles are enough for every entry that is at least ``SAFE``. Other rules replace this.
+    """
+    if spec[RULE] == CLIQUE:
+        clique_rule(spec, table, inbox, out, scratch, lo, hi)
+    else:
+        pearl_rule(spec, table, inbox, out, scratch, hi)
+    return True

@@ -35,6 +35,11 @@ def floor_matters(fresh: Cells, sent: Cells, inbox: Cells, start: int, stop: int
     return clashes or lowest(least_entry(sent, start, stop)) < FAINT
 
 
+def floor_always_matters(fresh: Cells, sent: Cells, inbox: Cells, start: int, stop: int) -> bool:
+    """For a rule under which a tiny entry can decide a belief without any clash."""
+    return True
+
+
 def least_entry(message: Cells, start: int, stop: int) -> Number:
     """The smallest of these cells that is not zero."""
     least = number(message, 1.0)

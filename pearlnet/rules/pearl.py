@@ -62,10 +62,14 @@ def pearl_rule(spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cel
     level = lambda_[0]
     if spec[RULE] == GATE:
         gate_lambdas(spec, table, pi, lambda_, out)
-    elif spec[RULE] == FACTOR or highest(variation) > 0.0:
+    elif not rows_add_up_to_one(spec) or highest(variation) > 0.0:
         table_lambdas(spec, table, inbox, pi, lambda_, out)
-    if spec[RULE] != FACTOR:
-        # Rows sum to 1, so a level λ(x) says nothing to the parents. Make that exact, or rounding
-        # would pass for news.
+    if rows_add_up_to_one(spec):
+        # A level λ(x) then says nothing to the parents. Make that exact, or rounding would pass for news.
         for cell in range(first_parent, spec[AT + spec[SLOTS]]):
             out[cell] = if_zero(variation, level, out[cell])
+
+
+def rows_add_up_to_one(spec: Cells) -> bool:
+    """Whether Σₓ P(x | u) is 1 for every u."""
+    return bool(spec[RULE] != FACTOR)

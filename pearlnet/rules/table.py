@@ -8,8 +8,21 @@ the first parent start and the last end, and then each entry's place in its row.
 Skipping zeros changes no bit.
 """
 
+import operator
+
 from ..numerics.cells import Cells, number
 from .spec import AT, FIRST_PARENT, RULE, SLOTS, SPARSE
+
+plus = operator.add  #: every Σ over states; the max-product rule replaces it
+
+
+def table_entries(spec: Cells) -> int:
+    """How many entries the table has, with its zeros."""
+    at = spec[AT:]
+    entries = at[1]
+    for slot in range(spec[FIRST_PARENT], spec[SLOTS]):
+        entries *= at[slot + 1] - at[slot]
+    return int(entries)
 
 
 def table_scratch(spec: Cells) -> int:
@@ -79,7 +92,7 @@ def _sum_out(table: Cells, pi: Cells, states: int, size: int, out: Cells) -> Non
     for i in range(size):
         total = table[i] * pi[0]
         for u in range(1, states):
-            total += table[u * size + i] * pi[u]
+            total = plus(total, table[u * size + i] * pi[u])
         out[i] = total
 
 
@@ -89,7 +102,7 @@ def _weigh_rows(table: Cells, weights: Cells, states: int, size: int, out: Cells
         total = number(out, 0.0)
         row = table[u * size :]
         for i in range(size):
-            total += row[i] * weights[i]
+            total = plus(total, row[i] * weights[i])
         out[u] = total
 
 
@@ -99,7 +112,7 @@ def _sum_out_listed(entries: Cells, tail: Cells, pi: Cells, states: int, size: i
         out[i] = number(out, 0.0)
     for u in range(states):
         for k in range(tail[u], tail[u + 1]):
-            out[places[k]] += entries[k] * pi[u]
+            out[places[k]] = plus(out[places[k]], entries[k] * pi[u])
 
 
 def _weigh_listed(entries: Cells, tail: Cells, weights: Cells, states: int, out: Cells) -> None:
@@ -107,5 +120,5 @@ def _weigh_listed(entries: Cells, tail: Cells, weights: Cells, states: int, out:
     for u in range(states):
         total = number(out, 0.0)
         for k in range(tail[u], tail[u + 1]):
-            total += entries[k] * weights[places[k]]
+            total = plus(total, entries[k] * weights[places[k]])
         out[u] = total

@@ -1,0 +1,104 @@
+"""A model's tables as each rule needs them, and the models that a rule refuses."""
+
+import numpy as np
+
+from ..errors import OptionError, TooLarge
+from ..model.frozen import Families, Model
+from ..numerics import jit
+from ..numerics.arrays import Floats, Ints, ranges, starts
+from ..numerics.cells import Cells, ints
+from ..numerics.packing import logs_of, pack_logs
+from ..rules.choice import MEAN_FIELD, SUM_PRODUCT, TREE_REWEIGHTED
+
+_FEWEST_TREES = 32  # more would even out the weights, but hardly tighten the bound
+_STEPS_PER_LINK = 10
+
+
+def families_for(model: Model, rule: str) -> Families:
+    """Each family's table, followed by whatever else the rule reads at its vertex.
+
+    Only a sum can be taken through a gate one cause at a time, so the other rules get its full table.
+    """
+    if rule == SUM_PRODUCT:
+        return model.families
+    try:
+        families = model.expanded
+    except TooLarge as error:
+        raise TooLarge(f'the rule "{rule}" cannot serve {error}') from None
+    if rule == TREE_REWEIGHTED:
+        return _with_tree_weights(model, families)
+    return _with_costs(model, families) if rule == MEAN_FIELD else families
+
+
+def tree_weights(families: Families) -> Floats:
+    """By family: the share of some spanning trees that hold it. Each tree prefers the least used families."""
+    uses = np.zeros(len(families.scope_at) - 1, np.int64)
+    trees = 0
+    jit.expect(_FEWEST_TREES * _STEPS_PER_LINK * len(families.scope))
+    while trees < _FEWEST_TREES or not uses.all():
+        leaders = np.arange(len(families.cards))
+        _grow_tree.run(families.scope_at, families.scope, np.argsort(uses, kind="stable"), leaders, uses)
+        trees += 1
+    return uses / trees
+
+
+@jit.Kernel
+def _grow_tree(scope_at: Ints, scope: Ints, order: Ints, leaders: Ints, uses: Ints) -> None:
+    """Take each family in ``order`` that closes no loop, and count it in ``uses``."""
+    leader_of = ints(leaders)
+    for family in order:
+        members = scope[scope_at[family] : scope_at[family + 1]]
+        closes_a_loop = False
+        for i in range(len(members)):
+            for j in range(i):
+                closes_a_loop |= _leader(leader_of, members[i]) == _leader(leader_of, members[j])
+        if not closes_a_loop:
+            uses[family] += 1
+            for member in members:
+                leader_of[_leader(leader_of, member)] = _leader(leader_of, members[0])
+
+
+def _leader(leader_of: Cells, variable: int) -> int:
+    """The variable that stands for all those that the tree so far joins to this one."""
+    while leader_of[variable] != variable:
+        leader_of[variable] = leader_of[leader_of[variable]]
+        variable = leader_of[variable]
+    return variable
+
+
+def _with_tree_weights(model: Model, families: Families) -> Families:
+    """See ``rules.reweighted``."""
+    weights = tree_weights(families)
+    sizes = np.diff(families.table_at)
+    sharpened = pack_logs(logs_of(families.tables) / np.repeat(weights, sizes))
+    children = np.array([child for children in model.children for child in children], np.int64)
+    counts = np.array([len(children) for children in model.children], np.int64)
+    return _followed_by(
+        families, (sharpened, sizes), (weights, np.ones_like(sizes)), (weights[children], counts)
+    )
+
+
+def _with_costs(model: Model, families: Families) -> Families:
+    """See ``rules.mean_field``."""
+    sizes = np.diff(families.table_at)
+    is_zero = families.tables == 0
+    joins_variables = np.repeat(np.diff(families.scope_at) > 1, sizes)
+    if len(refused := np.flatnonzero(is_zero & joins_variables)):
+        name = model.names[families.table_at.searchsorted(refused[0], "right") - 1]
+        raise OptionError(
+            f'the rule "{MEAN_FIELD}" averages the logarithm of each table, so it cannot serve {name}, '
+            f'whose table holds a zero; "{SUM_PRODUCT}" and "{TREE_REWEIGHTED}" can'
+        )
+    return _followed_by(families, (np.where(is_zero, 0.0, np.abs(logs_of(families.tables))), sizes))
+
+
+def _followed_by(families: Families, *extras: tuple[Floats, Ints]) -> Families:
+    """Put more numbers after each table. An extra is the numbers end to end, and how many each family has."""
+    parts = [(families.tables, np.diff(families.table_at)), *extras]
+    table_at = starts(np.sum([sizes for _, sizes in parts], axis=0))
+    tables = np.empty(table_at[-1])
+    first = table_at[:-1]
+    for numbers, sizes in parts:
+        tables[ranges(first, sizes)] = numbers
+        first = first + sizes
+    return families._replace(table_at=table_at, tables=tables)
