@@ -1,10 +1,12 @@
 """How often each way of running loopy propagation converges, on spin glasses and toy QMR networks.
 
-Every run has 1,000 rounds to reach a residual of 1e-6. The seeds here played no part in tuning.
+A run has 1,000 rounds to reach a residual of 1e-6, unless its way says otherwise. The seeds here played no
+part in tuning.
 """
 
 import statistics
 import sys
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -17,6 +19,7 @@ WAYS = {
     "adaptive damping": {"damping": "adaptive"},
     "residual, damping 0.2": {"schedule": "residual", "damping": 0.2},
     "accelerate": {"accelerate": True},
+    "accelerate, 20,000 rounds": {"accelerate": True, "max_rounds": 20_000},
 }
 
 
@@ -33,15 +36,14 @@ def toy_qmrs(count: int) -> list[tuple[pn.Network, dict]]:
     ]
 
 
-def measure(count: int = 400) -> list[dict]:
-    families = {f"spin glass, C={c}": spin_glasses(c, count) for c in (3, 5, 7)} | {
-        "toy QMR": toy_qmrs(count)
-    }
+def measure(count: int = 400, ways: Iterable[str] = WAYS) -> list[dict]:
+    families = {f"spin glass, C={c}": spin_glasses(c, count) for c in (3, 5, 7, 11)}
+    families["toy QMR"] = toy_qmrs(count)
     rows = []
     for family, problems in families.items():
         exact = [pn.infer(*problem) for problem in problems]
-        for way, options in WAYS.items():
-            results = [pn.infer(*problem, method="loopy", tol=1e-6, **options) for problem in problems]
+        for way in ways:
+            results = [pn.infer(*problem, method="loopy", tol=1e-6, **WAYS[way]) for problem in problems]
             rounds = [result.rounds for result in results if result.status == "converged"]
             errors = [pn.lab.compare(*pair).mean_hellinger for pair in zip(results, exact, strict=True)]
             rows.append(
@@ -50,6 +52,7 @@ def measure(count: int = 400) -> list[dict]:
                     "way": way,
                     "converged": len(rounds) / count,
                     "median_rounds": statistics.median(rounds) if rounds else None,
+                    "most_rounds": max(rounds, default=None),
                     "mean_hellinger": statistics.fmean(errors),
                 }
             )

@@ -1,34 +1,31 @@
 """Finding a fixed point where plain propagation will not settle, or settles slowly.
 
-Rounds are then plain undamped sweeps of the true model, in breadth-first order. Between them the
-messages are replaced by a better guess, from Anderson mixing of their logarithms. A search that
-stalls starts again nearby. A guess has the same zeros as the messages it replaces.
+Two searches then take turns, each until it stalls. One makes plain undamped sweeps, in breadth-first order.
+The other is the double loop, which takes longer but copes with far stronger loops. In both, the messages are
+replaced between steps by a better guess, from Anderson mixing.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import cycle
 
 import numpy as np
 
 from ..compiled.loop import Loop, Run
 from ..graphs.graph import Graph
 from ..graphs.schedules import Turns
-from ..numerics.anderson import Anderson
-from ..numerics.arrays import Floats, ranges, starts
+from ..numerics.arrays import Floats
 from ..options import Settings
-from ..rules.floor import FAINT, LOOPY_FLOOR
+from .double_loop import PACES, DoubleLoop, Pace
+from .mixing import Mixing
 
 TRIAL = 20  #: rounds in which plain propagation must gain a digit to be left alone
 
-_DEPTH = 50
-_LEAST_DEPTH = 3
-_MOST_REMEMBERED = 2**23  # cells times depth, at 16 bytes each
-_MIX = 0.7  # of the new logarithm, before the correction
-_LONGEST_STEP = 4.0  # in any one logarithm
-_SLIGHT = 1e-6  # entries below this, which may be running away towards zero, hardly steer the search
-_PATIENCE = 100  # rounds in which the residual must fall
-_GAIN = 0.8  # to this share of its lowest
+_PATIENCE = 100  # sweeps in which the mixing of plain sweeps must make progress
+_OUTER_PATIENCE = 40  # the same for the double loop, in its outer steps
+_DESCENT = 40  # outer steps without mixing, times the number of the attempt
 _SHAKE = 0.3
+_FRESH_START = 0.9  # as a shake; from nearly level messages the double loop settles far sooner
 
 
 def is_slow(residuals: Sequence[float]) -> bool:
@@ -67,60 +64,62 @@ class Search:
     """Goes on from where a plain run got to. It has that run's ``inboxes`` and ``advance``."""
 
     def __init__(self, sweeps: Sweeps, inboxes: Floats, rounds: int) -> None:
-        cell_at = sweeps.graph.wiring.cell_at
-        self._sizes = np.diff(cell_at)[sweeps.state]
-        self._cells = ranges(cell_at[sweeps.state], self._sizes)
-        self._at = starts(self._sizes)[:-1]
-        depth = min(max(_MOST_REMEMBERED // len(self._cells), _LEAST_DEPTH), _DEPTH)
-        self._anderson = Anderson(len(self._cells), depth)
+        self._sweeps = sweeps
         self._run = Run(sweeps, inboxes)
+        self._inboxes = inboxes
+        self._best = inboxes.copy()
+        self._best_residual = math.inf
         self._rounds_left = rounds
         self._rng = np.random.default_rng([sweeps.settings.seed, 2])
-        self._guess = self._best = inboxes[self._cells]
-        self._best_residual = self._lowest = math.inf
-        self._stalled = 0
+        self._residuals = self._searches()
 
     def inboxes(self) -> Floats:
-        """The inboxes as the last sweep left it."""
-        return self._run.inboxes()
+        """A copy of the inboxes as the last sweep left them."""
+        return self._inboxes.copy()
 
     def advance(self) -> float:
-        """Make one sweep, and return its residual. The last of all goes back to the best guess."""
+        """Make one sweep, and return its residual. The last of all goes back to the best messages so far."""
         self._rounds_left -= 1
-        inboxes = self._run.inboxes()
-        before = self._guess if self._rounds_left else self._best
-        inboxes[self._cells] = before
-        self._run.load(inboxes)
-        residual = self._run.advance(1, 0.0).item()
-        after = self._run.inboxes()[self._cells]
-        change = np.log((after + _SLIGHT) / (before + _SLIGHT))
-        size = float(np.linalg.norm(change))
-        if size < self._best_residual:
-            self._best = before
-            self._best_residual = size
-        self._stalled += 1
-        if size < _GAIN * self._lowest:
-            self._lowest = size
-            self._stalled = 0
-        self._guess = self._next_guess(before, after, change)
+        if not self._rounds_left:
+            self._inboxes = self._best
+            return self._sweep()
+        residual = next(self._residuals)
+        if residual < self._best_residual:
+            self._best = self.inboxes()
+            self._best_residual = residual
         return residual
 
-    def _next_guess(self, before: Floats, after: Floats, change: Floats) -> Floats:
-        old, new = np.log(np.maximum([before, after], LOOPY_FLOOR))
-        if self._stalled >= _PATIENCE:
-            self._anderson.forget()
-            self._lowest = math.inf
-            return self._messages((1 - _SHAKE) * new + _SHAKE * self._rng.normal(size=len(new)), after)
-        if np.count_nonzero(after) != np.count_nonzero(before):
-            self._anderson.forget()
-            return after
-        mixed = old + _MIX * (new - old)
-        correction = self._anderson.correction(mixed, change)
-        return self._messages(mixed + correction.clip(-_LONGEST_STEP, _LONGEST_STEP), after)
+    def _searches(self) -> Iterator[float]:
+        for attempt, pace in enumerate(cycle(PACES)):
+            yield from self._mixed_sweeps(is_shaken=attempt > 0)
+            yield from self._mixed_double_loop(pace, _DESCENT * (1 + attempt))
 
-    def _messages(self, logs: Floats, like: Floats) -> Floats:
-        """Normalised messages with these logarithms, and with the zeros and faint entries of ``like``."""
-        weights = np.exp(logs)
-        is_free = like >= FAINT
-        totals = np.add.reduceat(np.where(is_free, weights, LOOPY_FLOOR), self._at)
-        return np.where(is_free, np.maximum(weights / np.repeat(totals, self._sizes), LOOPY_FLOOR), like)
+    def _mixed_sweeps(self, *, is_shaken: bool) -> Iterator[float]:
+        graph = self._sweeps.graph
+        cells = graph.cells_of(self._sweeps.state)
+        mixing = Mixing(np.diff(graph.wiring.cell_at)[self._sweeps.state], mix=0.7, longest_step=4.0)
+        guess = mixing.shaken(self._inboxes[cells], _SHAKE, self._rng) if is_shaken else self._inboxes[cells]
+        while mixing.stalled < _PATIENCE:
+            self._inboxes[cells] = guess
+            yield self._sweep()
+            guess = mixing.guess(guess, self._inboxes[cells])
+
+    def _mixed_double_loop(self, pace: Pace, descent: int) -> Iterator[float]:
+        """Mixing can hover where there is only nearly a fixed point. Plain descent then leads it away."""
+        loop = DoubleLoop(self._sweeps.graph, self._inboxes, pace)
+        mixing = Mixing(loop.sizes, mix=1.0, longest_step=1.0)
+        guess = mixing.shaken(loop.state, _FRESH_START, self._rng)
+        for steps_of_descent in (0, descent, 2 * descent):
+            for _ in range(steps_of_descent):
+                yield from loop.step(guess)
+                guess = loop.state
+            mixing.forget()
+            while mixing.stalled < _OUTER_PATIENCE:
+                yield from loop.step(guess)
+                guess = mixing.guess(guess, loop.state)
+
+    def _sweep(self) -> float:
+        self._run.load(self._inboxes)
+        residual: float = self._run.advance(1, 0.0).item()
+        self._inboxes = self._run.inboxes()
+        return residual

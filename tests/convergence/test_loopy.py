@@ -8,7 +8,7 @@ import pytest
 
 import pearlnet as pn
 from pearlnet import generators
-from pearlnet.convergence import acceleration
+from pearlnet.convergence import acceleration, mixing
 from pearlnet.convergence.snapshot import Snapshot
 from pearlnet.numerics.anderson import Anderson
 
@@ -121,6 +121,23 @@ def test_acceleration_settles_a_spin_glass_that_damping_does_not(seed):
     assert result.messages == result.rounds * 4 * len(net.factors)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_the_double_loop_settles_strong_spin_glasses(seed):
+    net = generators.spin_glass(11, coupling=11, seed=seed)
+    assert_is_fixed_point(loopy(net, accelerate=True, max_rounds=20_000), net)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(10))
+def test_the_double_loop_alone_keeps_zeros_and_is_exact_on_polytrees(seed, monkeypatch):
+    monkeypatch.setattr(acceleration, "_PATIENCE", 0)
+    net = oracle.random_network(seed, loops=False, zeros=0.4, factors=True)
+    evidence = oracle.random_evidence(net, seed)
+    result = loopy(net, evidence, accelerate=True, damping=0.99, start="random", tol=1e-11)
+    oracle.assert_matches_enumeration(result, net, evidence, 1e-9)
+    np.testing.assert_array_equal(result.readout.beliefs == 0, loopy(net, evidence).readout.beliefs == 0)
+
+
 def test_acceleration_on_a_join_graph_and_on_gates():
     net, options = generators.spin_glass(11, coupling=7), {"max_table": 8}
     assert pn.infer(net, method="join-graph", **options).status != "converged"
@@ -160,13 +177,15 @@ def test_acceleration_leaves_an_easy_problem_alone():
 
 
 def test_acceleration_counts_every_sweep_and_works_in_little_memory(monkeypatch):
-    sweeps, advance = [], acceleration.Run.advance
+    plain, tethered = [], []
+    advance, step = acceleration.Run.advance, acceleration.DoubleLoop.step
+    monkeypatch.setattr(acceleration.Run, "advance", lambda *args: plain.append(advance(*args)) or plain[-1])
     monkeypatch.setattr(
-        acceleration.Run, "advance", lambda *args: sweeps.append(advance(*args)) or sweeps[-1]
+        acceleration.DoubleLoop, "step", lambda *args: (tethered.append(r) or r for r in step(*args))
     )
-    monkeypatch.setattr(acceleration, "_MOST_REMEMBERED", 1)
-    result = loopy(generators.spin_glass(8, coupling=20), accelerate=True, max_rounds=150)
-    assert result.rounds == sum(map(len, sweeps)) == 150
+    monkeypatch.setattr(mixing, "_MOST_REMEMBERED", 1)
+    result = loopy(generators.spin_glass(8, coupling=20), accelerate=True, max_rounds=300)
+    assert tethered and result.rounds == sum(map(len, plain)) + len(tethered) == 300
     assert result.status == "unconverged"
     assert not Snapshot(result.graph, result.readout.inboxes, 1e-8).settled
 
@@ -212,3 +231,11 @@ def test_bad_tracking_is_refused(options, words):
 def test_acceleration_settles_most_spin_glasses(coupling, share):
     nets = (generators.spin_glass(11, coupling=coupling, seed=seed) for seed in range(400))
     assert sum(loopy(net, accelerate=True, tol=1e-6).status == "converged" for net in nets) >= 400 * share
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("coupling", "share"), [(7, 1.0), (11, 0.95)])
+def test_given_time_acceleration_settles_the_rest(coupling, share):
+    nets = (generators.spin_glass(11, coupling=coupling, seed=seed) for seed in range(100))
+    results = (loopy(net, accelerate=True, max_rounds=20_000) for net in nets)
+    assert sum(result.status == "converged" for result in results) >= 100 * share
