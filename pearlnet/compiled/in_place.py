@@ -1,0 +1,197 @@
+"""Rounds of loopy propagation on a graph's own inboxes, with no ``Layout``.
+
+What a vertex last said is read back from where it arrived, so each message is stored once. That serves
+a graph too large for more, and ``LANES`` cases of a batch side by side. The bits are those of ``rounds``.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graphs.graph import Graph
+from ..graphs.schedules import rounds_of
+from ..numerics import jit
+from ..numerics.arrays import Floats, Ints, aligned
+from ..numerics.cells import LANES, Cells, ints, lanes, larger, number, plain, reals, shared
+from ..options import Settings
+from ..rules.choice import under
+from ..rules.damping import ADAPTIVE, pass_faint, revise
+from ..rules.firing import fire_on_a_loop
+from ..rules.spec import slot_starts
+from .loop import Loop, Run
+
+_MOST_CELLS_LAID_OUT = 2**21
+
+#: The columns of a turn. SLOT and CELL are the vertex's first.
+SPEC, TABLE, SLOT, CELL, LO, HI, COLUMNS = range(7)
+
+
+class Program(NamedTuple):
+    """One round on one graph."""
+
+    spec: Ints
+    tables: Floats
+    target: Ints
+    turns: Ints
+    widest: int
+
+    @classmethod
+    def of(cls, graph: Graph, settings: Settings) -> "Program":
+        assert isinstance(settings.schedule, str)
+        wiring = graph.wiring
+        turns = next(rounds_of(graph, settings.schedule, settings.seed))
+        slot = wiring.slot_at[turns.vertex]
+        spec = wiring.spec_at[turns.vertex]
+        table = graph.table_at[turns.vertex]
+        rows = np.stack([spec, table, slot, wiring.cell_at[slot], turns.lo, turns.hi], axis=1)
+        return cls(wiring.spec, graph.families.tables, wiring.target, rows.ravel(), wiring.widest)
+
+
+def runs_in_place(settings: Settings) -> bool:
+    """Whether every round is the same, and needs nothing besides the messages."""
+    return settings.schedule in ("sequential", "synchronous") and settings.weight != ADAPTIVE
+
+
+class Messages(NamedTuple):
+    """The inboxes of one case, or those of ``LANES`` cases interleaved."""
+
+    heard: Floats
+    arriving: Floats  #: ``heard`` itself, unless rounds are synchronous
+    scratch: Floats
+
+    @classmethod
+    def of(cls, graph: Graph, settings: Settings, inboxes: Floats) -> "Messages":
+        """It takes the inboxes over."""
+        arriving = inboxes
+        if settings.schedule == "synchronous":
+            arriving = aligned(len(inboxes))
+            arriving[:] = inboxes
+        return cls(inboxes, arriving, scratch_for(graph, len(inboxes) // graph.inboxes_size))
+
+    def after(self, rounds: int) -> "Messages":
+        """As they are once a kernel has run this many rounds."""
+        return Messages(self.arriving, self.heard, self.scratch) if rounds % 2 else self
+
+
+def scratch_for(graph: Graph, cases: int) -> Floats:
+    """Room for a total, a vertex's fresh messages, its last ones, and its work."""
+    return aligned(cases * (1 + 2 * graph.wiring.widest + graph.wiring.work))
+
+
+class InPlaceRun:
+    """A ``Run`` that takes over the inboxes that it is given, and copies them only for synchronous rounds."""
+
+    def __init__(self, graph: Graph, settings: Settings, program: Program, inboxes: Floats) -> None:
+        self._graph = graph
+        self._damping = settings.weight
+        self._program = program
+        self._messages = Messages.of(graph, settings, inboxes)
+
+    def inboxes(self) -> Floats:
+        """The graph's inboxes. They are no copy, and so change with the next round."""
+        return self._messages.heard
+
+    def advance(self, rounds: int, tol: float) -> Floats:
+        """Run up to this many rounds, or until a residual is under ``tol``. Returns each round's residual."""
+        jit.expect(rounds * self._graph.steps)
+        residuals = np.empty(rounds)
+        kernel = under(self._graph.rule, rounds_alone)
+        done = kernel.run(self._program, self._messages, self._damping, np.array([float(tol)]), residuals)
+        self._messages = self._messages.after(done)
+        return residuals[:done]
+
+
+NewRun = Callable[[Floats], Run | InPlaceRun]
+
+
+def new_runs(graph: Graph, settings: Settings) -> NewRun:
+    """What starts a run from some inboxes, which it may overwrite.
+
+    A ``Layout`` is faster, but takes several times the memory of the messages. Where the tables are
+    shared, the messages are nearly all that there is, so a large graph does without.
+    """
+    if graph.families.is_pooled and graph.cells > _MOST_CELLS_LAID_OUT and runs_in_place(settings):
+        return partial(InPlaceRun, graph, settings, Program.of(graph, settings))
+    return partial(Run, Loop(graph, settings))
+
+
+@jit.Kernel
+def rounds_alone(
+    program: Program, messages: Messages, damping: float, tols: Floats, residuals: Floats
+) -> int:
+    """Run a round for each place in ``residuals``, or until one is under ``tols[0]``. Returns how many ran.
+
+    After each, ``heard`` and ``arriving`` change places.
+    """
+    cells = (plain(messages.heard), plain(messages.arriving), plain(messages.scratch))
+    return _rounds(program, plain(program.tables), cells, damping, tols, plain(residuals), len(residuals))
+
+
+@jit.Kernel
+def rounds_in_lanes(
+    program: Program, messages: Messages, damping: float, tols: Floats, residuals: Floats
+) -> int:
+    """``rounds_alone`` with a case in each lane. It ends once any has a residual under its own tolerance."""
+    cells = (lanes(messages.heard), lanes(messages.arriving), lanes(messages.scratch))
+    rounds = len(residuals) // LANES
+    return _rounds(program, shared(program.tables), cells, damping, tols, lanes(residuals), rounds)
+
+
+@jit.inlined
+def _rounds(
+    program: Program,
+    tables: Cells,
+    cells: tuple[Cells, Cells, Cells],
+    damping: float,
+    tols: Floats,
+    residuals: Cells,
+    rounds: int,
+) -> int:
+    heard, arriving, scratch = cells
+    specs = ints(program.spec)
+    targets = ints(program.target)
+    turns = ints(program.turns)
+    fresh = scratch[1:]
+    said = fresh[program.widest :]
+    work = said[program.widest :]
+    no_memory = reals(scratch)
+    for done in range(rounds):
+        residual = number(scratch, 0.0)
+        for row in range(0, len(program.turns), COLUMNS):
+            turn = turns[row:]
+            spec = specs[turn[SPEC] :]
+            target = targets[turn[SLOT] :]
+            lo, hi = turn[LO], turn[HI]
+            read_back(spec, target, heard, said, lo, hi)
+            table = tables[turn[TABLE] :]
+            is_faint = fire_on_a_loop(spec, table, heard[turn[CELL] :], said, fresh, scratch, work, lo, hi)
+            residual = larger(residual, revise(spec, fresh, said, no_memory, lo, hi, damping))
+            if is_faint:
+                pass_faint(spec, fresh, said, lo, hi)
+            deliver(spec, target, said, arriving, lo, hi)
+        heard, arriving = arriving, heard
+        residuals[done] = residual
+        for lane in range(len(tols)):
+            if reals(residuals)[done * len(tols) + lane] < tols[lane]:
+                return done + 1
+    return rounds
+
+
+def read_back(spec: Cells, target: Cells, inboxes: Cells, said: Cells, lo: int, hi: int) -> None:
+    """Put in ``said`` what a vertex last sent on slots ``lo`` to ``hi``."""
+    at = slot_starts(spec)
+    for slot in range(lo, hi):
+        arrived = inboxes[target[slot] :]
+        for i in range(at[slot + 1] - at[slot]):
+            said[at[slot] + i] = arrived[i]
+
+
+def deliver(spec: Cells, target: Cells, said: Cells, inboxes: Cells, lo: int, hi: int) -> None:
+    """Undo ``read_back``."""
+    at = slot_starts(spec)
+    for slot in range(lo, hi):
+        arriving = inboxes[target[slot] :]
+        for i in range(at[slot + 1] - at[slot]):
+            arriving[i] = said[at[slot] + i]
