@@ -18,15 +18,14 @@ beliefs = result.array(seen.names).reshape(64, 64, 4)
 noisy = seen.weights.argmax(axis=-1).reshape(64, 64)
 restored = beliefs.argmax(axis=-1)
 print(f"The run is {result.status} after {result.rounds} rounds.")
-print(
-    f"{(noisy != clean).mean():.0%} of the pixels are seen wrong, and {(restored != clean).mean():.0%} stay so."
-)
+before = (noisy != clean).mean()
+after = (restored != clean).mean()
+print(f"{before:.0%} of the pixels are seen wrong, and {after:.0%} stay so.")
 
 figure = Figure(figsize=(12, 3.2), layout="constrained")
 *panels, last = figure.subplots(1, 4, subplot_kw={"xticks": [], "yticks": []})
-for axes, (title, image) in zip(
-    panels, {"clean": clean, "seen": noisy, "restored": restored}.items(), strict=True
-):
+images = {"clean": clean, "seen": noisy, "restored": restored}
+for axes, (title, image) in zip(panels, images.items(), strict=True):
     axes.imshow(image, cmap="gray", vmin=0, vmax=3)
     axes.set_title(title)
 figure.colorbar(last.imshow(1 - beliefs.max(axis=-1), cmap="magma"))

@@ -1,7 +1,7 @@
 """Soft evidence on many variables at once, as one array."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
