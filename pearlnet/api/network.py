@@ -7,23 +7,29 @@ from ..model.network import BaseNetwork
 from ..options import NodeOptions
 
 if TYPE_CHECKING:
-    from ..graphs.pearl_graph import PearlGraph
+    from ..node.lone import SplitOptions, Splitter
     from ..node.node import Node
 
 
 class Network(BaseNetwork):
     """A discrete Bayesian network, optionally with factors. Add parents before their children."""
 
-    _graph: "PearlGraph | None" = None  # kept, so that making every node takes linear time
+    _splitter: "Splitter | None" = None  # kept, so that making every node takes linear time
 
     def node(self, name: Label, **options: Unpack[NodeOptions]) -> "Node":
         """A variable's or factor's node on its own. It follows Pearl's rule, unless ``method="loopy"``."""
         from ..graphs.pearl_graph import PearlGraph
-        from ..node.lone import lone_node
+        from ..node.lone import Splitter
 
-        if self._graph is None or self._graph.model is not self.freeze():
-            self._graph = PearlGraph(self.freeze())
-        return lone_node(self._graph, name, options)
+        if self._splitter is None or self._splitter.graph.model is not self.freeze():
+            self._splitter = Splitter(PearlGraph(self.freeze()))
+        return self._splitter.named(name, options)
+
+    def nodes(self, **options: Unpack["SplitOptions"]) -> dict[str, "Node"]:
+        """Every node on its own, by name. They are exact by default, so on a loop they are clusters."""
+        from .splitting import Split
+
+        return {node.name: node for node in Split(self.freeze(), options).nodes()}
 
     def _repr_html_(self) -> str:
         from ..views.notebook import network_html

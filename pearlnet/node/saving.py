@@ -16,16 +16,28 @@ from ..model.variables import Variable
 from ..numerics.arrays import Floats
 from ..rules.damping import ADAPTIVE
 from ..rules.pearl import reserve_scratch
-from ..rules.spec import AT, CLIQUE, FACTOR, FIRST_PARENT, GATE, RULE, SLOTS, VARIABLE, write_header
+from ..rules.spec import (
+    AT,
+    CLIQUE,
+    FACTOR,
+    FIRST_CHILD,
+    FIRST_PARENT,
+    GATE,
+    RULE,
+    SLOTS,
+    VARIABLE,
+    write_header,
+)
 from .lone import lone_settings
+from .lone_cluster import Cluster, cluster_vertex
 from .mailbox import UNKNOWN, Mailbox, Port
 from .message import Message, check_packed, decode, from_wire, is_counter, to_wire
 from .node import Node
+from .part import Count, Part
 
 FORMAT = 2
 
 N = TypeVar("N", bound=Node)
-Count = Annotated[int, msgspec.Meta(ge=0)]
 Rule = Literal["table", "factor", "gate"]
 _RULES: dict[Rule, int] = {"table": VARIABLE, "factor": FACTOR, "gate": GATE}
 _MOST_CELLS = 2**26  # states times neighbours; a short description must not ask for gigabytes
@@ -33,10 +45,10 @@ _ROUNDING = 1e-9
 
 
 class Blueprint(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
-    """What a node knows of the network."""
+    """What a node knows of the network. A cluster has only a name and a table here, and a ``Cluster``."""
 
     name: str
-    rule: Rule
+    rule: Rule | Literal["cluster"]
     states: list[str]  #: none for a factor
     children: list[str]
     parents: list[tuple[str, Annotated[int, msgspec.Meta(ge=1)]]]  #: each with its number of states
@@ -69,6 +81,8 @@ class _Saved(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
 
 class SavedNode(_Saved):
     revision: Count
+    part: Part | None
+    cluster: Cluster | None
 
 
 class _SavedInFormat1(_Saved):
@@ -82,19 +96,21 @@ class _SavedInFormat1(_Saved):
     def migrated(self) -> SavedNode:
         shared = {field: getattr(self, field) for field in _Saved.__struct_fields__}
         shared["pending"] = self.pending or self.held or bool(self.owed)
-        return SavedNode(**shared, revision=0)
+        return SavedNode(**shared, revision=0, part=None, cluster=None)
 
 
 def save(node: Node) -> bytes:
     """A node's table, options, evidence and messages."""
-    if node.vertex.spec[RULE] == CLIQUE:
-        raise OptionError(f"the node {node.name} is a cluster of variables, which cannot be saved")
+    if node.vertex.spec[RULE] == CLIQUE and not node.cluster:
+        raise OptionError(
+            f"the cluster {node.name} belongs to a simulation; those of net.nodes() can be saved"
+        )
     mailbox = node.mailbox
     saved = SavedNode(
         format=FORMAT,
         blueprint=describe(node.vertex),
         options=_options_of(node),
-        evidence=to_wire(mailbox.cells[: node.vertex.spec[AT + 1]]),
+        evidence=to_wire(mailbox.cells[: _evidence_cells(node)]),
         epoch=mailbox.epoch,
         sequence=mailbox.sequence,
         generation=mailbox.generation,
@@ -102,6 +118,8 @@ def save(node: Node) -> bytes:
         pending=mailbox.has_news,
         edges=[_saved_edge(port) for port in mailbox.in_order],
         revision=mailbox.revision,
+        part=node.part,
+        cluster=node.cluster,
     )
     return msgspec.msgpack.encode(saved)
 
@@ -113,15 +131,17 @@ def restore(data: bytes, kind: type[N]) -> N:
     if isinstance(saved, _SavedInFormat1):
         saved = saved.migrated()
     try:
-        node = kind(build(saved.blueprint), lone_settings(saved.options))
+        node = kind(build(saved.blueprint, saved.cluster), lone_settings(saved.options))
     except OptionError as error:
         raise MessageError(f"the saved node has a bad option: {error}") from None
 
+    node.part = saved.part
+    node.cluster = saved.cluster
     mailbox = node.mailbox
     what = f"the saved node {node.name!r:.60}"
     evidence = check_packed(from_wire(saved.evidence, what), what)
     if (
-        len(evidence) != node.vertex.spec[AT + 1]
+        len(evidence) != _evidence_cells(node)
         or len(saved.edges) != len(mailbox.ports)
         or not all(map(is_counter, (saved.epoch, saved.sequence, saved.generation, saved.revision)))
     ):
@@ -136,6 +156,11 @@ def restore(data: bytes, kind: type[N]) -> N:
     mailbox.spoken = saved.spoken
     mailbox.has_news = saved.pending or node.method == "pearl" or len(node.said) < len(mailbox.ports)
     return node
+
+
+def _evidence_cells(node: Node) -> int:
+    spec = node.vertex.spec
+    return int(spec[AT + spec[FIRST_CHILD]])
 
 
 def _options_of(node: Node) -> dict[str, str | int | float]:
@@ -173,7 +198,9 @@ def _restore_edge(mailbox: Mailbox, port: Port, edge: SavedEdge) -> None:
 
 
 def describe(vertex: Vertex) -> Blueprint:
-    """The blueprint of a vertex of Pearl's graph."""
+    """The blueprint of a vertex."""
+    if vertex.spec[RULE] == CLIQUE:
+        return Blueprint(vertex.name, "cluster", [], [], [], to_wire(vertex.table), [])
     spec = vertex.spec.tolist()
     tail = AT + spec[SLOTS] + 1
     children = spec[FIRST_PARENT] - 1
@@ -189,14 +216,18 @@ def describe(vertex: Vertex) -> Blueprint:
     )
 
 
-def build(blueprint: Blueprint) -> Vertex:
+def build(blueprint: Blueprint, cluster: Cluster | None) -> Vertex:
     """The vertex that a blueprint describes. Raises ``MessageError`` if it describes none."""
     what = f"the saved node {blueprint.name!r:.60}"
+    table = check_packed(from_wire(blueprint.table, what), what)
+    if blueprint.rule == "cluster" and cluster:
+        return cluster_vertex(blueprint.name, cluster, table)
+    if blueprint.rule == "cluster" or cluster:
+        raise MessageError(f"{what} has a rule that does not fit its shape")
     rule = _RULES[blueprint.rule]
     neighbours = [*blueprint.children, *(name for name, _ in blueprint.parents)]
     states = len(blueprint.states) or 1
     sizes = [size for _, size in blueprint.parents]
-    table = check_packed(from_wire(blueprint.table, what), what)
     if any(len(set(names)) < len(names) for names in ([blueprint.name, *neighbours], blueprint.states)):
         raise MessageError(f"{what} lists a neighbour or a state twice")
     if (rule == FACTOR) != (not blueprint.states) or (rule == FACTOR and blueprint.children):

@@ -6,12 +6,12 @@ import random
 import struct
 import subprocess
 import sys
-from collections import deque
 
 import msgspec
 import numpy as np
 import pytest
 import trio
+from lone_runs import Direct, drive
 from oracle import YN, add, enumerate_beliefs, public_cases, random_evidence, random_network
 
 import pearlnet as pn
@@ -28,26 +28,6 @@ def nodes_of(net, **options):
 def begin(nodes, evidence):
     messages = [message for name, seen in evidence.items() for message in nodes[name].observe(seen)]
     return messages + [message for node in nodes.values() for message in node.start()]
-
-
-def drive(nodes, messages, *, tick_every=math.inf, rng=None):
-    """A user's loop: first in, first out, or with ``rng`` shuffled, duplicated and restored from saves."""
-    queue, delivered = deque(messages), 0
-    while queue or any(node.pending for node in nodes.values()):
-        while queue:
-            if rng:
-                queue.rotate(rng.randrange(len(queue)))
-            message = queue[0] if rng and rng.random() < 0.2 else queue.popleft()
-            node = nodes[message.receiver]
-            if rng and rng.random() < 0.1:
-                node = nodes[node.name] = copy.deepcopy(node)
-            queue += node.receive(pn.Message.from_bytes(message.to_bytes()))
-            delivered += 1
-            if delivered % tick_every == 0:
-                queue += [message for node in nodes.values() if node.pending for message in node.tick()]
-            assert delivered < 100_000
-        queue += [message for node in nodes.values() if node.pending for message in node.tick()]
-    return delivered
 
 
 def assert_exact(nodes, net, evidence, tolerance=1e-12):
@@ -256,19 +236,6 @@ def test_what_a_node_refuses():
     assert net.node("F", method="loopy").belief is None
     with pytest.raises(pn.EvidenceError, match="is a factor"):
         net.node("F", method="loopy").observe("y")
-
-
-class Direct(trio.abc.SendChannel):
-    """Sends straight to the receiver's unbuffered channel."""
-
-    def __init__(self, channels):
-        self.channels = channels
-
-    async def send(self, message):
-        await self.channels[message.receiver][0].send(message)
-
-    async def aclose(self):
-        raise AssertionError("serve does not own its channels")
 
 
 @pytest.mark.parametrize(
