@@ -24,6 +24,7 @@ class Split:
         self.method, self.graph = plan(model, settings, None)
         self._timing = timing_of(settings, repeats=self.graph.is_iterative(self.method))
         self._splitter = Splitter(self.graph)
+        self.whole = self._splitter.whole(self.method)
 
     def nodes(self, labels: Iterable[Label] | None = None) -> list[Node]:
         """Every node, or those that go by these names: their own, or that of a variable or factor.

@@ -6,30 +6,46 @@ import signal
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from ..errors import FormatError, OptionError
-from ..node.lone import LONE_ROUNDS
-from ..options import NodeOptions
+from ..api.network import Network
+from ..api.splitting import NODE_SUFFIX, load_node
+from ..errors import FormatError, OptionError, UnknownName
+from ..model.evidence import Observation
+from ..node.lone import SplitOptions
+from ..node.node import Node
 from . import common, report
 from .flags import flag_for, flag_of, read_options
 from .names import read_names
+from .split import split_options
 
 if TYPE_CHECKING:
-    from ..api.network import Network
     from ..api.result import Result
-    from ..mqtt import Broker
+    from ..mqtt import Broker, Observer
 
 _PASSWORD = "PEARLNET_MQTT_PASSWORD"
-_NODE_OPTIONS = (*NodeOptions.__annotations__, "program")
-_TIMEOUT = 60.0
+_NODE_OPTIONS = (*SplitOptions.__annotations__, "program", "record")
+_TIMEOUT = 60.0  # seconds
+_LEAST_WAIT = 1e-3
+
+
+class _Job(NamedTuple):
+    """What was asked for."""
+
+    source: Network | list[Node]
+    names: list[str] | None  #: to host; None for nodes, which are all hosted
+    options: dict[str, Any]
+    evidence: Sequence[str]
+    retract: Sequence[str]
+    wait: bool
+    seconds: float
 
 
 @click.command()
-@common.network_argument
-@click.argument("names", nargs=-1, metavar="[NODE]...")
+@click.argument("first", metavar="FILE.node... | NETWORK")
+@click.argument("rest", nargs=-1, metavar="[NODE]...")
 @click.option("--run", required=True, metavar="NAME", help="The run to join. Runs do not mix.")
 @click.option("--all", "host_all", is_flag=True, help="Host every node.")
 @common.evidence_option
@@ -37,10 +53,8 @@ _TIMEOUT = 60.0
 @click.option("--wait", is_flag=True, help="Wait for quiescence, print the beliefs, and end.")
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), help="Seconds to --wait.  [default: 60]")
 @common.json_option
-@flag_for("method", default="pearl", help="The method of the nodes: pearl or loopy.")
-@flag_for("damping")
-@flag_for("tol")
-@flag_for("max_rounds", default=LONE_ROUNDS)
+@click.option("--record", metavar="FILE", help="Add all that the nodes hear and say to this file.")
+@split_options
 @flag_for("program")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The broker's name or address.")
 @click.option("--port", type=int, help="The broker's port.  [default: 1883, or 8883 with TLS]")
@@ -51,8 +65,8 @@ _TIMEOUT = 60.0
 @click.option("--cert-file", metavar="FILE", help="TLS: this client's certificate.")
 @click.option("--key-file", metavar="FILE", help="TLS: its private key.")
 def command(
-    network: str,
-    names: Sequence[str],
+    first: str,
+    rest: Sequence[str],
     run: str,
     host_all: bool,
     evidence: Sequence[str],
@@ -69,31 +83,47 @@ def command(
       pearlnet node flu Pneumonia Fever Temp --run ward &
       pearlnet node flu --run ward -e Temp=high --wait
 
-    A host runs until it is stopped or, with --wait, until the run is quiescent.
+    In place of a network and names, a host can be given just its own files from `pearlnet split`.
+    It runs until it is stopped or, with --wait, until the run is quiescent.
     """
     import trio
 
-    net = common.open_network(network)
     options = read_options({name: typed.pop(name) for name in _NODE_OPTIONS})
-    if host_all and names:
-        raise OptionError("--all hosts every node, so name none")
-    names = [*net, *net.factors] if host_all else _node_names(net, names)
-    changes: dict[str, Any] = {net[name].name: None for name in read_names(net, retract)}
-    changes |= common.read_evidence(net, evidence)
-    if options and not names:
+    source: Network | list[Node]
+    if first.lower().endswith(NODE_SUFFIX):
+        source = [load_node(path) for path in dict.fromkeys([first, *rest])]
+        names = None
+        for name in options.keys() & SplitOptions.__annotations__:
+            raise OptionError(f"{flag_of(name)} goes with `pearlnet split`; a node file keeps its options")
+    else:
+        source = common.open_network(first)
+        names = _node_names(source, rest, host_all)
+        _changes(source, evidence, retract)  # so that a mistake shows before anything is hosted
+    if options and names == []:
         raise OptionError(f"{flag_of(next(iter(options)))} goes with nodes to host")
     if (as_json or timeout) and not wait:
         raise OptionError(f"{'--json' if as_json else '--timeout'} goes with --wait")
-    if not (names or changes or wait):
+    if names == [] and not (evidence or retract or wait):
         raise OptionError("there is nothing to do: name nodes to host, or give -e, --retract or --wait")
     logging.getLogger("pearlnet").addHandler(_NOTES)
-    seconds = (timeout or _TIMEOUT) if wait else None
-    if (result := trio.run(_join, net, run, _broker(**typed), names, options, changes, seconds)) is not None:
+    job = _Job(source, names, options, evidence, retract, wait, timeout or _TIMEOUT)
+    if (result := trio.run(_join, job, run, _broker(**typed))) is not None:
         _show(result, as_json)
 
 
-def _node_names(net: "Network", texts: Sequence[str]) -> list[str]:
-    return [name for text in texts for name in ([text] if text in net.factors else read_names(net, [text]))]
+def _node_names(net: Network, texts: Sequence[str], host_all: bool) -> list[str]:
+    if host_all and texts:
+        raise OptionError("--all hosts every node, so name none")
+    names: list[str] = []
+    for text in [*net, *net.factors] if host_all else texts:
+        is_one_name = text in net.factors or text.startswith("{")  # a cluster's name has commas in it
+        names += [text] if is_one_name else read_names(net, [text])
+    return names
+
+
+def _changes(net: Network, evidence: Sequence[str], retract: Sequence[str]) -> dict[str, Observation | None]:
+    retracted = dict.fromkeys(net[name].name for name in read_names(net, retract))
+    return {**retracted, **common.read_evidence(net, evidence)}
 
 
 def _broker(password_file: str | None, **typed: Any) -> "Broker":
@@ -109,36 +139,58 @@ def _broker(password_file: str | None, **typed: Any) -> "Broker":
     return Broker(password=password, **typed)
 
 
-async def _join(
-    net: "Network",
-    run: str,
-    broker: "Broker",
-    names: Sequence[str],
-    options: dict[str, Any],
-    changes: dict[str, Any],
-    seconds: float | None,
-) -> "Result | None":
+async def _join(job: _Job, run: str, broker: "Broker") -> "Result | None":
     import trio
 
     from .. import mqtt
     from ..system.exception_groups import bare_errors
 
     result = None
+    is_host = job.names != []
     with bare_errors():
         async with trio.open_nursery() as nursery:
-            if names:
-                await nursery.start(partial(mqtt.host, net, names, run=run, broker=broker, **options))
-                common.note(f"hosting {len(set(names))} of the nodes under {mqtt.topic_prefix(net, run)}")
-            if changes or seconds:
-                async with mqtt.open_observer(net, run=run, broker=broker) as observer:
-                    for name, seen in changes.items():
-                        observer.retract(name) if seen is None else observer.observe(name, seen)
-                    result = await observer.settle(timeout=seconds) if seconds else None
-            if names and not seconds:
+            if is_host:
+                await nursery.start(
+                    partial(mqtt.host, job.source, job.names, run=run, broker=broker, **job.options)
+                )
+                common.note(f"hosting under {mqtt.topic_prefix(job.source, run)}")
+            if job.evidence or job.retract or job.wait:
+                async with mqtt.open_observer(job.source, run=run, broker=broker) as observer:
+                    result = await _observe(job, observer)
+            if is_host and not job.wait:
                 with trio.open_signal_receiver(signal.SIGTERM) as signals:
                     await anext(signals)
             nursery.cancel_scope.cancel()
     return result
+
+
+async def _observe(job: _Job, observer: "Observer") -> "Result | None":
+    import trio
+
+    deadline = trio.current_time() + job.seconds
+    try:
+        changes = _changes(_known_to(observer), job.evidence, job.retract)
+    except UnknownName:  # it may be a variable of a host that has yet to report
+        with trio.move_on_at(deadline) as waiting:
+            await observer.wait_for_hosts()
+        if waiting.cancelled_caught:
+            common.note("some nodes have not reported, so not all variables are known")
+        changes = _changes(_known_to(observer), job.evidence, job.retract)
+    for name, seen in changes.items():
+        if seen is None:
+            observer.retract(name)
+        else:
+            observer.observe(name, seen)
+    if not job.wait:
+        return None
+    return await observer.settle(timeout=max(deadline - trio.current_time(), _LEAST_WAIT))
+
+
+def _known_to(observer: "Observer") -> Network:
+    net = Network()
+    for variable in observer.variables.values():
+        net.add_variable(variable.name, variable.states)
+    return net
 
 
 def _show(result: "Result", as_json: bool) -> None:
@@ -147,12 +199,15 @@ def _show(result: "Result", as_json: bool) -> None:
     names = list(result)
     waiting = result.details["waiting_for"]
     if as_json:
-        common.echo_json(report.as_json(result, names) | {"waiting_for": waiting})
+        common.echo_json(report.as_json(result, names) | result.details)
     else:
         common.echo(*report.belief_lines(result, names, bars=False), "")
         if waiting:
             common.echo(f"Waiting for: {first_few(waiting, 8)}")
-        common.echo(*report.closing_lines(result))
+        common.echo(
+            *(problem[0].upper() + problem[1:] for problem in result.details["problems"]),
+            *report.closing_lines(result),
+        )
     common.exit_for(result.status)
 
 

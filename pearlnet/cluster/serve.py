@@ -20,10 +20,12 @@ from ..node.channels import Inbox, channels_of
 from ..node.events import EVIDENCE, MAIL, START, TIMER, Event
 from ..node.message import Message
 from ..node.node import RESEND, Node
-from ..node.program import Program, program_for, run_program
+from ..node.program import Program, program_for, run_node, run_program
 from ..options import TASKS, Programs, check_settings
 from ..system.event_loops import require_trio
 from ..system.exception_groups import bare_errors
+from ..system.files import FilePath
+from .record import Recorder, RecordFile, open_record
 
 _log = logging.getLogger("pearlnet")
 _GONE = (trio.EndOfChannel, trio.ClosedResourceError, trio.BrokenResourceError)
@@ -39,18 +41,21 @@ async def serve(
     interval: float = 0.005,
     on_change: Callable[[Node], object] | None = None,
     on_reject: Callable[[MessageError], object] = _log.warning,
+    record: FilePath | None = None,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Run a node's program until either channel is closed, the program returns or the task is cancelled.
 
     Meanwhile call ``node.observe``, ``retract`` and ``resend`` from any task; their messages are sent for
     you. A tick is ``interval`` seconds. ``on_change`` is called whenever the node's belief may have changed.
-    A rejected message goes to ``on_reject``, and the node carries on.
+    A rejected message goes to ``on_reject``, and the node carries on. All that the node hears and says is
+    added to the file ``record``, for ``Log.merge``.
     """
     require_trio("serve", "call the node's own start, receive and tick")
     check_settings(TASKS, {"program": program})
-    server = Server(node, program_for(node, program), interval, on_change)
-    await server.run(receive_channel, send_channel, on_reject, task_status)
+    with open_record(record, node) as file:
+        server = Server(node, program_for(node, program), interval, on_change, record=file)
+        await server.run(receive_channel, send_channel, on_reject, task_status)
 
 
 class Server:
@@ -63,10 +68,14 @@ class Server:
         interval: float,
         on_change: Callable[[Node], object] | None,
         on_event: Callable[[Event], object] | None = None,
+        record: RecordFile | None = None,
     ) -> None:
         if not 0 <= interval < math.inf:
             raise OptionError(f"interval must be a number of seconds from 0, not {interval!r}")
+        if node.listener:
+            raise OptionError(f"{node.name} is already being served")
         self.node = node
+        self._recorder = Recorder(record, node, has_own_program=program is not run_node) if record else None
         self.channels = channels_of(node.mailbox, self._post)
         self._program = program
         self._interval = max(interval, _SHORTEST_TICK)
@@ -75,6 +84,7 @@ class Server:
         self._inbox = Inbox(self, node.name)
         self._began = trio.current_time()
         self._calls = deque([Event(START, 0)])  # the events for calls on the node
+        self._evidence = node.current_evidence(0)  # as last given; an event under way may yet undo the node's
         self._mail: list[Message] = []
         self._timers: list[int] = []  # a heap of the ticks that the program asked for
         self._reminder = math.inf  # the tick at which a pending node is to be woken
@@ -85,6 +95,7 @@ class Server:
         self._has_started = trio.Event()
         self._for_clock = trio.lowlevel.ParkingLot()
         self._for_writer = trio.lowlevel.ParkingLot()
+        node.listener = self._on_call  # until ``run`` ends
 
     @property
     def has_more_to_do(self) -> bool:
@@ -100,9 +111,6 @@ class Server:
         task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
     ) -> None:
         node = self.node
-        if node.listener:
-            raise OptionError(f"{node.name} is already being served")
-        node.listener = self._on_call
         try:
             with bare_errors():
                 async with trio.open_nursery() as nursery:
@@ -141,11 +149,19 @@ class Server:
                     self._post(channel.latest)
         else:
             self._calls.append(Event(kind, 0))
+        if kind == EVIDENCE:
+            self._evidence = self.node.current_evidence(0)
+        if self._recorder and kind == EVIDENCE:
+            self._recorder.observed(self._evidence)
+        elif self._recorder and kind == START:
+            self._recorder.restarted(self.node)
         self._report_change()
         self._for_clock.unpark()
 
     def _post(self, message: Message) -> None:
-        self._unsent[message.receiver] = self.channels[message.receiver].latest or message
+        self._unsent[message.receiver] = latest = self.channels[message.receiver].latest or message
+        if self._recorder:
+            self._recorder.said(latest)
         self._for_writer.unpark()
 
     def _report_change(self) -> None:
@@ -161,6 +177,8 @@ class Server:
             if event := self._next_event():
                 if self._on_event:
                     self._on_event(event)
+                if self._recorder:
+                    self._recorder.woken(event)
                 self._inbox.put(event)
                 while self._inbox.is_busy:
                     await self._for_clock.park()
@@ -176,7 +194,7 @@ class Server:
         self._reminder = min(self._reminder, now + 1) if is_pending else math.inf
         if self._calls:
             event = self._calls.popleft()
-            event = self.node.current_evidence(now) if event.kind == EVIDENCE else event
+            event = self._evidence if event.kind == EVIDENCE else event
         elif self._timers and self._timers[0] <= now:
             event = Event(TIMER, heapq.heappop(self._timers))
         elif self._mail or self._reminder <= now:

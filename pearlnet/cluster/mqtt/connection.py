@@ -1,238 +1,243 @@
 """A connection that treats a broker as a table of the latest payload on each topic.
 
 Everything is published retained, at QoS 1, and nothing relies on a session in the broker. After each
-reconnection the subscriptions are made again, which fetches the whole table, and what this end keeps is
-published again, which refills a broker that has lost it. paho runs in a thread, and only posts events.
+reconnection the whole table is fetched, and what this end keeps is published again, which refills a broker
+that has lost it. A broker may acknowledge what it then throws away, so a payload on a topic that this end
+follows counts as taken only when it has come back.
 """
 
-import logging
-import math
 import os
-import socket
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
 
 import trio
 
-from ...errors import EvidenceError, MessageError, PearlnetError
 from ...system.exception_groups import bare_errors
 from .broker import Broker, BrokerError
+from .diagnosis import NO_RETAIN, why_it_hangs_up
+from .retained import PAUSE, Changes, Follow, Reader, log
+from .session import HungUp, Session, Unreachable, open_session
+from .topics import Topics
 
-if TYPE_CHECKING:
-    from paho.mqtt.client import Client
-
-log = logging.getLogger("pearlnet")
-
-_BATCH = 200  # topics at a time; a broker drops what it cannot queue for a client (mosquitto: over 1,000)
-_BURST = 50  # messages, after which some may have been dropped, and the table is fetched again
-_PAUSE = 2.0  # seconds between such fetches, and before an unanswered echo is sent again
+_BATCH = 32  # payloads at a time
+_BURST = 20  # live messages, after which some may have been dropped, and the table is fetched again
 _PATIENCE = 15.0  # seconds for a broker to answer at the start and at the end
-_KEEP_ALIVE = 20  # seconds
-
-Handlers = Mapping[str, Callable[[bytes], None]]
+_RETRY = 1.0  # seconds between attempts to reconnect
+_STRIKES = 2  # fetches that lack a payload, after which it counts as thrown away
+_MOST_HANG_UPS = 8  # in a row, each in the middle of a request
 
 
 class Connection:
-    """Calls a topic's handler with each payload, the retained one first, and maybe more than once."""
+    """Follows some topics and publishes to others, across any number of sessions."""
 
-    def __init__(self, client: "Client", broker: Broker, echo_topic: str, handlers: Handlers) -> None:
-        self._client = client
+    def __init__(self, broker: Broker, topics: Topics, *, is_host: bool) -> None:
+        #: Called after each fetch with the topics that have no payload, and whether the session is new.
+        self.on_fetched: Callable[[set[str], bool], None] = lambda silent, is_new: None
+        self.changes = Changes()
         self._broker = broker
-        self._echo_topic = echo_topic
-        self._handlers = handlers
+        self._topics = topics
+        self._is_host = is_host
+        self._reader = Reader(broker, self.changes)
         self._unsent: dict[str, bytes] = {}
+        self._unacknowledged: dict[str, bytes] = {}
+        self._unconfirmed: dict[str, bytes] = {}  # those that have yet to come back
+        self._strikes: Counter[str] = Counter()
         self._kept: dict[str, bytes] = {}
-        self._unacknowledged = self._burst = self._asked = self._echoed = 0
-        self._session = self._fetched = 0  # how many connections there have been; which of them was fetched
-        self._changed = trio.Event()
-        post, self._events = trio.open_memory_channel[Callable[[], None]](math.inf)
-        token = trio.lowlevel.current_trio_token()
+        self._unretained: dict[str, bytes] = {}
+        self._doubted: set[str] = set()
+        self._asked = 0  # calls of catch_up
+        self._answered = 0
+        self._has_connected = False
+        self._has_fetched = False
+        self._anchor_came: set[bool] = set()  # as a retained copy, or live
+        self.follow({topics.anchor: Follow(self._on_anchor, is_always_retained=True)})
 
-        def later(action: Callable[..., None], *arguments: object) -> None:
-            token.run_sync_soon(post.send_nowait, partial(action, *arguments))
-
-        client.on_connect = lambda _, __, ___, reason, ____: later(self._connected, reason)
-        client.on_disconnect = lambda *_: later(self._disconnected)
-        client.on_subscribe = lambda _, __, ___, reasons, ____: later(self._subscribed, reasons)
-        client.on_publish = lambda *_: later(self._acknowledged)
-        client.on_message = lambda _, __, m: later(self._received, m.topic, m.payload, m.retain)
-        client.on_socket_open = _send_promptly
+    def follow(self, topics: Mapping[str, Follow]) -> None:
+        """Call each topic's handler with each payload, the retained one first, and maybe more than once."""
+        self._reader.topics.update(topics)
+        self._reader.want(topics)
+        self.changes.notify()
 
     def publish(self, topic: str, payload: bytes, *, keep: bool) -> None:
         """Replace a topic's payload. With ``keep``, do so again after every reconnection."""
         self._unsent[topic] = payload
         if keep:
             self._kept[topic] = payload
-        self._notify()
+        self.changes.notify()
+
+    def mention(self, topic: str, payload: bytes) -> None:
+        """Tell those who follow a topic now, without replacing its payload. It may be lost."""
+        self._unretained[topic] = payload
+        self.changes.notify()
+
+    def doubt(self, topic: str) -> None:
+        """Find out before long whether the broker holds a payload on this topic."""
+        self._doubted.add(topic)
 
     @property
     def is_flushed(self) -> bool:
         """Whether the broker has all that was published here."""
-        return not (self._unsent or self._unacknowledged)
+        return not (self._unsent or self._unacknowledged or self._unconfirmed)
+
+    async def catch_up(self) -> None:
+        """Wait until the broker has all that was published here, and what it has queued is handled."""
+        await self.changes.until(lambda: self.is_flushed)
+        self._asked += 1
+        wanted = self._asked
+        self.changes.notify()
+        await self.changes.until(lambda: self._answered >= wanted)
 
     async def patiently(self, complaint: str) -> None:
         """``catch_up``, but raise if the broker falls silent."""
         while True:
-            progress = self._echoed, len(self._unsent)
+            progress = self._work_left()
             with trio.move_on_after(_PATIENCE):
                 return await self.catch_up()
-            if progress == (self._echoed, len(self._unsent)):
+            if progress == self._work_left():
                 raise BrokerError(f"{self._broker} {complaint}")
 
-    async def catch_up(self) -> None:
-        """Wait until the broker has all that was published here, and all that it had by then is handled."""
-        await self._until(lambda: self.is_flushed)
-        if self._burst >= _BURST:
-            self._fetched = 0
-            self._notify()
-        while True:
-            await self._until(lambda: self._fetched == self._session > 0)
-            if await self._echo(self._fetched):
-                return
-
-    async def changed(self) -> None:
-        """Wait for anything to happen."""
-        await self._changed.wait()
-
     async def run(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._write)
-            nursery.start_soon(self._stay_current)
-            async for event in self._events:
-                event()
-                while self._events.statistics().current_buffer_used:  # keep pace with paho's thread
-                    self._events.receive_nowait()()
-                self._notify()
-
-    def _notify(self) -> None:
-        self._changed.set()
-        self._changed = trio.Event()
-
-    async def _until(self, condition: Callable[[], object]) -> None:
-        await trio.lowlevel.checkpoint()
-        while not condition():
-            await self.changed()
-
-    def _connected(self, reason: Any) -> None:
-        if reason.is_failure and self._session and reason == "Server unavailable":
-            return
-        if reason.is_failure:
-            raise BrokerError(f"{self._broker} refuses the connection: {str(reason).lower()}")
-        if self._session:
-            log.warning("connected again to %s", self._broker)
-        self._session += 1
-        self._unsent |= self._kept
-
-    def _disconnected(self) -> None:
-        if not self._session:
-            raise BrokerError(f"{self._broker} hung up; does it expect TLS, or a client certificate?")
-        log.warning("lost %s; trying again", self._broker)
-
-    def _subscribed(self, reasons: list[Any]) -> None:
-        if any(reason.is_failure for reason in reasons):
-            raise BrokerError(f"{self._broker} does not let this user subscribe to the run's topics")
-
-    def _acknowledged(self) -> None:
-        self._unacknowledged -= 1
-
-    def _received(self, topic: str, payload: bytes, retained: bool) -> None:
-        if topic == self._echo_topic:
-            self._echoed = max(self._echoed, int.from_bytes(payload[:8]))
-        elif topic in self._handlers:
-            self._burst += not retained
-            try:
-                self._handlers[topic](payload)
-            except (MessageError, EvidenceError) as error:
-                log.warning("ignored %s: %s", topic, error)
-
-    def _send(self, topic: str, payload: bytes, *, retain: bool) -> None:
-        self._unacknowledged += 1
-        self._client.publish(topic, payload, qos=1, retain=retain)
-
-    async def _write(self) -> None:
-        while True:  # what waits here is overwritten by later news, so a slow broker builds no backlog
-            await self._until(lambda: self._unsent and self._session and not self._unacknowledged)
-            for topic in list(islice(self._unsent, _BATCH)):
-                self._send(topic, self._unsent.pop(topic), retain=True)
-
-    async def _stay_current(self) -> None:
+        hang_ups = 0
         while True:
-            with trio.move_on_after(_PAUSE):
-                await self._until(lambda: self._session != self._fetched)
-            if self._session != self._fetched or self._burst >= _BURST:
-                self._burst = self._fetched = 0
-                await self._fetch(self._session)
-                self._notify()
+            began = trio.current_time()
+            try:
+                async with open_session(self._broker, self._received) as session:
+                    await self._serve(session)
+            except HungUp as hang_up:
+                is_prompt = hang_up.unanswered and trio.current_time() - began < _PATIENCE
+                hang_ups = hang_ups + 1 if is_prompt else 0
+                await self._after(hang_up, hang_ups)
+            except Unreachable:
+                if not self._has_connected:
+                    raise
+                hang_ups = 0
+            await trio.sleep(_RETRY)
 
-    async def _fetch(self, session: int) -> None:
-        topics = [self._echo_topic, *self._handlers]
-        for first in range(0, len(topics), _BATCH):
-            self._client.subscribe([(topic, 1) for topic in topics[first : first + _BATCH]])
-            if not await self._echo(session):
-                return
-        self._fetched = session
+    async def _after(self, hang_up: HungUp, in_a_row: int) -> None:
+        """Raise if the broker hangs up on purpose, as it may on a publish that its access list denies."""
+        first = hang_up.unanswered[0][1] if hang_up.unanswered else ""
+        if in_a_row and self._reader.is_marking:
+            self._reader.may_mark = False
+        elif in_a_row and (cause := await self._diagnosis(hang_up)):
+            raise BrokerError(f"{self._broker} {cause}")
+        elif in_a_row >= _MOST_HANG_UPS:
+            raise BrokerError(
+                f"{self._broker} keeps hanging up when this user uses {first}; see its access list"
+            )
+        elif self._has_fetched:
+            log.warning("lost %s; trying again", self._broker)
 
-    async def _echo(self, session: int) -> bool:
-        """Send a note to ourselves, behind all that is queued. False if the session ends first."""
-        wanted = self._asked + 1
-        while self._echoed < wanted and self._session == session:
-            if self._client.is_connected():
-                self._asked += 1
-                self._send(self._echo_topic, self._asked.to_bytes(8), retain=False)
-            with trio.move_on_after(_PAUSE):
-                await self._until(lambda: self._echoed >= wanted or self._session != session)
-        return self._session == session
+    async def _diagnosis(self, hang_up: HungUp) -> str | None:
+        return await why_it_hangs_up(self._broker, self._topics.echo(os.urandom(7).hex()), hang_up)
+
+    async def _serve(self, session: Session) -> None:
+        if self._has_fetched:
+            log.warning("connected again to %s", self._broker)
+        self._has_connected = True
+        self._unsent = self._unconfirmed | self._unacknowledged | self._unsent
+        self._unconfirmed = {}
+        self._unacknowledged = {}
+        self._reader.begin_session()
+        if self._is_host:
+            await self._drop_anchor(session)
+        self.on_fetched(await self._reader.fetch(session), True)
+        self._has_fetched = True
+        self._unsent |= self._kept
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._write, session)
+            await self._stay_current(session)
+
+    async def _drop_anchor(self, session: Session) -> None:
+        """Make sure of a sentinel, and so find out whether this user may publish, and the broker retains."""
+        anchor = self._topics.anchor
+        self._anchor_came = set()
+        await session.subscribe([anchor])
+        await session.publish({anchor: b"1"}, retain=True)
+        came_live = await self.changes.until(lambda: False in self._anchor_came, _STRIKES * PAUSE)
+        if not (came_live or self._has_fetched):
+            raise self._thrown_away(anchor)
+        await session.subscribe([anchor])
+        came_retained = await self.changes.until(lambda: True in self._anchor_came, _STRIKES * PAUSE)
+        if not (came_retained or self._has_fetched):
+            raise BrokerError(f"{self._broker} {NO_RETAIN}")
+
+    def _on_anchor(self, payload: bytes, is_retained: bool) -> None:
+        self._anchor_came.add(is_retained)
+
+    def _received(self, topic: str, payload: bytes, is_retained: bool) -> None:
+        if self._unconfirmed.get(topic) == payload:
+            del self._unconfirmed[topic]
+            del self._strikes[topic]
+        if topic in self._reader.topics:
+            self._reader.receive(topic, payload, is_retained)
+        self.changes.notify()
+
+    async def _write(self, session: Session) -> None:
+        followed = self._reader.topics
+        while True:  # what waits here is overwritten by later news, so a slow broker builds no backlog
+            await self.changes.until(lambda: self._unsent or self._unretained)
+            for topic in list(islice(self._unsent, _BATCH)):
+                self._unacknowledged[topic] = payload = self._unsent.pop(topic)
+                if topic in followed and not followed[topic].is_optional:
+                    self._unconfirmed[topic] = payload
+                    del self._strikes[topic]
+            await session.publish(self._unacknowledged, retain=True)
+            self._unacknowledged = {}
+            self.changes.notify()
+            mentions = self._unretained
+            self._unretained = {}
+            await session.publish(mentions, retain=False)
+
+    async def _stay_current(self, session: Session) -> None:
+        reader = self._reader
+        review_at = trio.current_time() + PAUSE
+        while True:
+            wait = max(review_at - trio.current_time(), 0)
+            await self.changes.until(lambda: reader.due or self._asked > self._answered, wait)
+            asked = self._asked
+            is_review = trio.current_time() >= review_at
+            was_quiet = reader.live < _BURST
+            if not was_quiet and (is_review or asked > self._answered):
+                reader.want_all()
+            if is_review:
+                self._review(was_quiet)
+            if reader.due or asked > self._answered:
+                self.on_fetched(await reader.fetch(session), False)
+            if is_review:
+                review_at = trio.current_time() + PAUSE
+            self._answered = asked
+            self.changes.notify()
+
+    def _review(self, was_quiet: bool) -> None:
+        """Ask again for what is in doubt. In a quiet spell, no full queue can explain a missing payload."""
+        overdue = [topic for topic in self._unconfirmed if topic not in self._unacknowledged]
+        for topic in overdue if was_quiet else ():
+            if self._strikes[topic] >= _STRIKES:
+                raise self._thrown_away(topic)
+            self._strikes[topic] += 1
+        self._reader.want([*overdue, *self._doubted])
+        self._doubted.clear()
+
+    def _thrown_away(self, topic: str) -> BrokerError:
+        return BrokerError(
+            f"{self._broker} acknowledged what was published to {topic}, but did not pass it on; "
+            "does its access list let this user write and read there, and is the payload within its limit?"
+        )
+
+    def _work_left(self) -> tuple[int, ...]:
+        return len(self._reader.due), len(self._unsent), len(self._unconfirmed), self._strikes.total()
 
 
 @asynccontextmanager
-async def connect(broker: Broker, prefix: str, handlers: Handlers) -> AsyncIterator[Connection]:
-    """A connection that has handled every retained payload. A broker that is absent at first is an error."""
-    identity = os.urandom(7).hex()
-    client = _client_for(broker, f"pearlnet{identity}")
-    connection = Connection(client, broker, f"{prefix}/echo/{identity}", handlers)
-    try:
-        await trio.to_thread.run_sync(_open, client, broker)
-        with bare_errors():
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(connection.run)
-                await connection.patiently(f"does not answer; may this user use {prefix}/#?")
-                yield connection
-                if not connection.is_flushed:
-                    await connection.patiently("has gone, and has not taken all that was sent")
-                nursery.cancel_scope.cancel()
-    finally:
-        client.disconnect()
-        with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(client.loop_stop)
-
-
-def _client_for(broker: Broker, identity: str) -> "Client":
-    try:
-        from paho.mqtt.client import Client
-        from paho.mqtt.enums import CallbackAPIVersion
-    except ImportError:
-        raise PearlnetError("MQTT needs paho-mqtt: pip install paho-mqtt") from None
-    client = Client(CallbackAPIVersion.VERSION2, identity)
-    client.reconnect_delay_set(1, 4)
-    if broker.username is not None:
-        client.username_pw_set(broker.username, broker.password)
-    if broker.uses_tls:
-        client.tls_set_context(broker.tls_context())
-    return client
-
-
-def _open(client: "Client", broker: Broker) -> None:
-    try:
-        client.connect(*broker.address, keepalive=_KEEP_ALIVE)
-    except (OSError, UnicodeError) as error:
-        raise BrokerError(
-            f"cannot connect to {broker}: {getattr(error, 'strerror', None) or error}"
-        ) from None
-    client.loop_start()
-
-
-def _send_promptly(client: "Client", _: object, sock: Any) -> None:
-    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each small reply waits 40 ms
+async def running(connection: Connection) -> AsyncIterator[None]:
+    """Connect, and handle every retained payload. A broker that is absent at first is an error."""
+    with bare_errors():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(connection.run)
+            await connection.patiently("does not answer")
+            yield
+            if not connection.is_flushed:
+                await connection.patiently("has gone, and has not taken all that was sent")
+            nursery.cancel_scope.cancel()

@@ -6,157 +6,225 @@ on a topic for each edge, so a host that restarts finds its neighbours' latest m
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Unpack
 
 import msgspec
 import trio
 
-from ...errors import MessageError, OptionError
-from ...graphs.pearl_graph import PearlGraph
-from ...model.labels import Label
-from ...model.network import BaseNetwork, frozen
-from ...node.lone import lone_node
-from ...node.message import Message
+from ...errors import EvidenceError, ImpossibleEvidence, MessageError, TooLarge
+from ...node.events import Event
+from ...node.message import MAX_BYTES, Message
 from ...node.node import Node
-from ...node.program import Program, own_programs, run_node
-from ...options import TASKS, NodeOptions, Programs, check_settings
-from ...system.event_loops import require_trio
+from ...node.part import Whole
+from ...node.program import program_for, run_node
+from ...options import Programs
+from ...system.files import FilePath
+from ..record import RecordFile, open_record
 from ..serve import Server
 from ..witness import Witness
 from .broker import Broker, BrokerError
-from .connection import Connection, connect
-from .topics import NO_EVIDENCE, Topics, read_evidence, read_report, report_of
+from .connection import Connection, running
+from .payloads import NO_EVIDENCE, Report, Version, read_json
+from .readings import Reading
+from .retained import Follow, log
+from .topics import Topics
+from .versions import HostsClaim
 
 _TICK = 0.01  # seconds
 _REPORT_EVERY = 0.05  # seconds, at the most often
 
 
-async def host(
-    net: BaseNetwork,
-    names: Iterable[Label],
-    *,
+async def run_host(
+    whole: Whole,
+    nodes: Sequence[Node],
     run: str,
-    broker: Broker | None = None,
-    program: Programs | None = None,
-    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
-    **options: Unpack[NodeOptions],
+    broker: Broker,
+    program: Programs | None,
+    record: FilePath | None,
+    task_status: trio.TaskStatus[None],
 ) -> None:
-    """Run these variables' and factors' nodes until cancelled. Takes the options of ``Network.node``."""
-    require_trio("mqtt.host", "give it a thread of its own")
-    check_settings(TASKS, {"program": program})
-    if isinstance(names, str):
-        raise OptionError(f"host takes a list of names, as in [{names!r}]")
-    graph = PearlGraph(frozen(net))
-    options["method"] = options.get("method") or "pearl"
-    nodes = [lone_node(graph, name, options) for name in names]
-    if not nodes:
-        raise OptionError("there are no nodes to host")
-    hosted = _Host(graph, Topics(graph.model, run), nodes, own_programs(graph, program))
-    async with connect(broker or Broker(), hosted.topics.prefix, hosted.handlers()) as connection:
-        await hosted.run(connection, task_status)
+    """Run some nodes of one whole, until cancelled."""
+    for node in nodes:
+        _check_sizes(node)
+    topics = Topics(run, whole.fingerprint)
+    connection = Connection(broker, topics, is_host=True)
+    claim = HostsClaim(connection, topics, whole, nodes[0].name if nodes else None)
+    host = _Host(connection, topics, whole.layout, nodes)
+    with open_record(record, nodes[0] if nodes else None) as file:
+        async with running(connection):
+            await claim.make()
+            await host.run(program, file, task_status)
+
+
+def _check_sizes(node: Node) -> None:
+    for port in node.mailbox.in_order:
+        if (size := port.span.stop - port.span.start) >= MAX_BYTES:
+            raise TooLarge(
+                f"the messages between {node.name} and {port.neighbour} would have {size:,} bytes, and the "
+                f'most is {MAX_BYTES:,}; the methods "join-graph" and "loopy" are approximate but smaller'
+            )
+
+
+class _Hosted:
+    """One node, with its evidence and its mail."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.readings = {variable.name: Reading(node, variable) for variable in node.vertex.variables}
+        self.post, self.mail = trio.open_memory_channel[Message](math.inf)
+        self.witness: Witness | None = None  #: if it runs a program of its own
+        self.on_broker: Report | None = None  #: its last report there, which may be an earlier host's
+
+    def report(self, server: Server) -> Report:
+        """A node with a program of its own is not asked what it has heard or believes; its witness is."""
+        node = self.witness.node if self.witness else self.node
+        part = self.node.part
+        assert part
+        said = {name: channel.latest for name, channel in server.channels.items() if channel.latest}
+        try:
+            beliefs = {name: dict(belief) for name, belief in node.beliefs.items()}
+        except ImpossibleEvidence:
+            beliefs = {}
+        holdings = {
+            name: reading.holding(beliefs.get(name) or dict.fromkeys(reading.variable.states, 0.0))
+            for name, reading in self.readings.items()
+        }
+        return Report(
+            format=1,
+            belief=beliefs.get(node.name),
+            evidence=holdings[node.name].evidence if node.name in holdings else NO_EVIDENCE,
+            method=node.method,
+            pending=server.has_more_to_do or any(holding.rejected for holding in holdings.values()),
+            gave_up=self.node.gave_up,
+            epoch=self.node.epoch,
+            heard=_versions(node.heard),
+            said=_versions(said),
+            breaks_the_rule=bool(self.witness and not self.witness.agrees_with(said)),
+            variables=holdings,
+            neighbours=node.neighbours,
+            number=part.number,
+            following=part.following,
+        )
+
+
+def _versions(messages: dict[str, Message]) -> dict[str, Version]:
+    return {name: (*message.version, message.generation) for name, message in messages.items()}
 
 
 class _Host(trio.abc.SendChannel[Message]):
     """The nodes of one process, and the channel on which they all send."""
 
-    def __init__(
-        self, graph: PearlGraph, topics: Topics, nodes: list[Node], programs: dict[str, Program]
-    ) -> None:
-        self._programs = programs
-        self._servers: dict[str, Server] = {}
-        self._witnesses: dict[str, Witness] = {}  # of the nodes that run programs of their own
-        self.topics = topics
-        self._model = graph.model
-        self._nodes = {node.name: node for node in nodes}
-        self._inboxes = {name: trio.open_memory_channel[Message](math.inf) for name in self._nodes}
-        self._evidence: dict[str, str] = {}
-        self._epoch = time.time_ns() // 1000  # or above the last one reported, should the clock be behind
-        self._connection: Connection | None = None  # once the nodes have started
+    def __init__(self, connection: Connection, topics: Topics, layout: str, nodes: Sequence[Node]) -> None:
+        self._connection = connection
+        self._topics = topics
+        self._report_topic = partial(topics.report, layout)
+        self._message_topic = partial(topics.message, layout)
+        self._hosted = {node.name: _Hosted(node) for node in nodes}
+        self._servers: dict[str, Server] = {}  # once the nodes have started
+        self._epoch = max([time.time_ns() // 1000, *(node.epoch + 1 for node in nodes)])
         self._unreported: set[str] = set()
         self._due = trio.Event()
+        connection.on_fetched = self._on_fetched
+        for hosted in self._hosted.values():
+            connection.follow(self._topics_of(hosted))
 
-    def handlers(self) -> dict[str, Any]:
-        handlers: dict[str, Any] = {}
-        for name, node in self._nodes.items():
-            if name in self._model.numbers:
-                handlers[self.topics.evidence(name)] = partial(self._on_evidence, name)
-            handlers[self.topics.report(name)] = partial(self._on_report, name)
-            for sender in node.neighbours:
-                if sender not in self._nodes:
-                    handlers[self.topics.message(sender, name)] = partial(self._on_message, sender, name)
-        return handlers
-
-    async def run(self, connection: Connection, task_status: trio.TaskStatus[None]) -> None:
-        self._connection = connection
+    async def run(
+        self, programs: Programs | None, record: RecordFile | None, task_status: trio.TaskStatus[None]
+    ) -> None:
         async with trio.open_nursery() as nursery:
-            for name, node in self._nodes.items():
+            for name, hosted in self._hosted.items():
+                node = hosted.node
                 node.restart(self._epoch)
-                on_event = None
-                if name in self._programs:
-                    self._witnesses[name] = Witness(node)
-                    on_event = self._witnesses[name].see
-                program = self._programs.get(name, run_node)
-                self._servers[name] = Server(node, program, _TICK, self._on_change, on_event)
-                nursery.start_soon(self._servers[name].run, self._inboxes[name][1], self)
+                program = program_for(node, programs)
+                hosted.witness = None if program is run_node else Witness(node)
+                on_event = partial(self._on_event, hosted)
+                self._servers[name] = Server(node, program, _TICK, self._on_change, on_event, record)
+                nursery.start_soon(self._servers[name].run, hosted.mail, self)
             task_status.started()
             while True:
                 await self._due.wait()
-                names = self._unreported
-                self._unreported = set()
                 self._due = trio.Event()
-                for name in names:
-                    report = report_of(
-                        self._servers[name], self._witnesses.get(name), self._evidence.get(name, NO_EVIDENCE)
-                    )
-                    connection.publish(self.topics.report(name), msgspec.json.encode(report), keep=True)
+                self._report()
                 await trio.sleep(_REPORT_EVERY)
 
     async def send(self, value: Message) -> None:
-        assert self._connection
-        if value.receiver in self._inboxes:
-            self._inboxes[value.receiver][0].send_nowait(value)
+        if value.receiver in self._hosted:
+            self._hosted[value.receiver].post.send_nowait(value)
         else:
-            topic = self.topics.message(value.sender, value.receiver)
+            topic = self._message_topic(value.sender, value.receiver)
             self._connection.publish(topic, value.to_bytes(), keep=True)
         await trio.lowlevel.checkpoint_if_cancelled()
 
     async def aclose(self) -> None:
         """The connection is closed by whoever opened it."""
 
+    def _topics_of(self, hosted: _Hosted) -> dict[str, Follow]:
+        name = hosted.node.name
+        topics = {self._report_topic(name): Follow(partial(self._on_report, hosted), is_always_retained=True)}
+        for variable, reading in hosted.readings.items():
+            on_evidence = partial(self._on_evidence, hosted, reading)
+            topics[self._topics.evidence(variable)] = Follow(on_evidence, silence_matters=True)
+        for sender in hosted.node.neighbours:
+            if sender not in self._hosted:
+                topics[self._message_topic(sender, name)] = Follow(partial(self._on_message, hosted, sender))
+        return topics
+
+    def _report(self) -> None:
+        for name in self._unreported & self._servers.keys():
+            report = self._hosted[name].report(self._servers[name])
+            self._connection.publish(self._report_topic(name), msgspec.json.encode(report), keep=True)
+        self._unreported.clear()
+
     def _on_change(self, node: Node) -> None:
         self._unreported.add(node.name)
         self._due.set()
 
-    def _on_message(self, sender: str, name: str, payload: bytes) -> None:
+    def _on_event(self, hosted: _Hosted, event: Event) -> None:
+        if hosted.witness:
+            hosted.witness.see(event)
+        for variable, weights in event.packed_evidence:
+            if payload := hosted.readings[variable].notice(weights):
+                self._connection.publish(self._topics.evidence(variable), payload, keep=False)
+
+    def _on_message(self, hosted: _Hosted, sender: str, payload: bytes, is_retained: bool) -> None:
         if not payload:  # someone has cleared the topic
             return
         message = Message.from_bytes(payload)
         if message.sender != sender:
             raise MessageError(f"the message is from {message.sender!r:.60}, not {sender!r}")
-        self._inboxes[name][0].send_nowait(message)
+        hosted.post.send_nowait(message)
 
-    def _on_evidence(self, name: str, payload: bytes) -> None:
-        sighting = read_evidence(self._model.variables[self._model.numbers[name]], payload)
-        if sighting.text == self._evidence.get(name):
-            return
-        self._evidence[name] = sighting.text
-        node = self._nodes[name]
-        if sighting.observation is None:
-            node.retract()
-        else:
-            node.observe(sighting.observation)
+    def _on_evidence(self, hosted: _Hosted, reading: Reading, payload: bytes, is_retained: bool) -> None:
+        self._on_change(hosted.node)
+        if not (is_retained or reading.is_certainly_retained):
+            self._connection.doubt(self._topics.evidence(reading.variable.name))
+        reading.receive(payload, is_retained)
 
-    def _on_report(self, name: str, payload: bytes) -> None:
-        if not payload:
+    def _on_report(self, hosted: _Hosted, payload: bytes, is_retained: bool) -> None:
+        report = hosted.on_broker = read_json(payload, Report) if payload else None
+        if not report:
             return
-        report = read_report(payload)
-        if not self._connection:  # from before a restart; its evidence may be all that is left of it
+        if not self._servers:  # from before a restart, and this clock may be behind
             self._epoch = max(self._epoch, report.epoch + 1)
-            if name in self._model.numbers and name not in self._evidence:
-                self._on_evidence(name, report.evidence.encode())
         elif report.epoch > self._epoch:
-            raise BrokerError(f"another host has taken over {name}")
+            raise BrokerError(f"another host has taken over {hosted.node.name}")
         elif report.epoch < self._epoch:  # the last words of an earlier host have overwritten ours
-            self._nodes[name].resend()
+            hosted.node.resend()
+
+    def _on_fetched(self, silent: set[str], is_new_session: bool) -> None:
+        for name, hosted in self._hosted.items() if silent or is_new_session else ():
+            report = None if self._report_topic(name) in silent else hosted.on_broker
+            for variable, reading in hosted.readings.items():
+                is_silent = self._topics.evidence(variable) in silent
+                if is_new_session:
+                    reported = report.holdings(reading.variable).get(variable) if report else None
+                    try:
+                        reading.inherit(reported, topic_is_silent=is_silent)
+                    except EvidenceError as error:
+                        log.warning("ignored %s: %s", self._report_topic(name), error)
+                if is_silent and reading.on_silence():
+                    self._unreported.add(name)
+            if is_new_session:
+                self._unreported.add(name)
+        self._report()  # before the connection publishes the old reports again

@@ -3,104 +3,205 @@
 A report says which version of each message a node has heard and said, and which evidence it holds. If no
 node is pending, each holds the current evidence, and on every edge what was said is what was heard, then
 the reports fit together into one finished run, whenever each was written. No clock or count is needed.
+
+A report also names other nodes, so all are found from any one. The network is needed only for the nodes and
+variables that have not reported.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from ...answer import Answer, Readout, Status, impossible_at
-from ...convergence.snapshot import blame
-from ...errors import MessageError
+from ...errors import EvidenceError, MessageError
 from ...graphs.pearl_graph import PearlGraph
 from ...model.frozen import Model
-from ...node.lone import lone_node
+from ...model.variables import Variable
+from ...node.lone import Splitter
+from ...node.part import Whole
 from ...numerics.packing import pack
-from .topics import Report, Sighting, Topics, read_evidence, read_report
+from .connection import Connection
+from .payloads import NO_EVIDENCE, Announcement, Holding, Report, Sighting, read_evidence, read_json
+from .retained import Follow
+from .topics import Topics
 
 
 class Watch:
     """The latest report of each node, and the latest evidence for each variable."""
 
-    def __init__(self, model: Model, run: str) -> None:
-        self.model = model
-        self.topics = Topics(model, run)
-        self._graph = PearlGraph(model)
-        self._reports: dict[int, Report] = {}
-        self._held: dict[int, Sighting] = {}  # by the nodes
-        self._sent: dict[int, Sighting] = {}  # to them
+    def __init__(self, connection: Connection, topics: Topics, whole: Whole, model: Model | None) -> None:
+        self.variables: dict[str, Variable] = {}  #: those that are known so far
+        self._connection = connection
+        self._topics = topics
+        self._whole = whole
+        self._model = model
+        self._splitter = Splitter(PearlGraph(model)) if model else None
+        self._neighbours: dict[str, Sequence[str]] = {}  # of each node that is known so far
+        self._reports: dict[str, Report] = {}
+        self._held: dict[str, Sighting] = {}  # by the nodes
+        self._sent: dict[str, Sighting] = {}  # to them
+        self._rejected: dict[str, str] = {}  # why the latest payload for a variable is no evidence
+        connection.on_fetched = self._on_fetched
+        connection.follow({topics.layout: Follow(self._on_layout, is_always_retained=True)})
+        self.follow_variables(model.variables if model else ())
+        self._follow_layout(whole)
 
-    def handlers(self) -> dict[str, Callable[[bytes], None]]:
-        names = self.model.names
-        topics = self.topics
-        return {
-            **{topics.evidence(name): partial(self.on_evidence, v) for name, v in self.model.numbers.items()},
-            **{topics.report(name): partial(self._on_report, v) for v, name in enumerate(names)},
-        }
+    def on_evidence(self, name: str, payload: bytes, is_retained: bool = False) -> None:
+        try:
+            self._sent[name] = read_evidence(self.variables[name], payload)
+        except EvidenceError as error:
+            self._rejected[name] = str(error)
+            raise
+        self._rejected.pop(name, None)
 
-    def on_evidence(self, v: int, payload: bytes) -> None:
-        self._sent[v] = read_evidence(self.model.variables[v], payload)
+    @property
+    def has_heard_from_all(self) -> bool:
+        return len(self._reports) == len(self._neighbours) > 0
 
     @property
     def is_quiescent(self) -> bool:
-        return not (any(self._waiting()) or any(self._stale()))
+        return self.has_heard_from_all and not ([*self._waiting()] or any(self._stale()))
 
     def answer(self, *, current: bool) -> Answer:
         """The beliefs as they stand. Unless the reports are known to be ``current``, it is incomplete."""
-        model = self.model
-        reports = self._reports
-        variables = range(len(self.model.variables))
+        in_order = sorted(self._reports, key=lambda node: self._reports[node].number)
+        holdings = {name: held for node in in_order for name, held in self._holdings(node).items()}
+        model = self._model or Model(self._whole.name, [self.variables[name] for name in holdings], [])
         sightings = self._held | self._sent
-        findings = {v: seen.finding for v, seen in sightings.items() if seen.finding is not None}
-        loopy = any(report.method == "loopy" for report in reports.values())
+        findings = {
+            v: finding
+            for name, v in model.numbers.items()
+            if (finding := sightings.get(name, Sighting()).finding) is not None
+        }
+        loopy = any(report.method == "loopy" for report in self._reports.values())
         status = Status.CONVERGED if loopy else Status.EXACT
         if not (current and self.is_quiescent):
             status = Status.INCOMPLETE
-        elif any(report.breaks_the_rule for report in reports.values()):
+        elif any(report.breaks_the_rule for report in self._reports.values()):
             status = Status.UNCONVERGED  # and its zeros prove nothing
-        elif impossible := [v for v in variables if reports[v].belief is None]:
-            raise impossible_at(model.names[blame(self._graph, impossible, findings)])
-        elif any(report.gave_up for report in reports.values()):
+        elif impossible := [model.numbers[name] for name, held in holdings.items() if not _is_possible(held)]:
+            raise impossible_at(model.names[max(impossible, key=lambda v: (v in findings, v))])
+        elif any(report.gave_up for report in self._reports.values()):
             status = Status.UNCONVERGED
-        beliefs = np.array([p for v in variables for p in self._belief(v, sightings.get(v, Sighting()))])
-        readout = Readout(findings, pack(beliefs), None)
-        answer = Answer(model, "loopy" if loopy else "pearl", status, readout)
-        answer.stale, answer.details = list(self._stale()), {"waiting_for": list(self._waiting())}
+        beliefs = [p for name in model.numbers for p in self._belief(name, holdings.get(name), sightings)]
+        method = self._whole.method if self._whole.layout else "loopy" if loopy else "pearl"
+        answer = Answer(model, method, status, Readout(findings, pack(np.array(beliefs)), None))
+        answer.stale = list(self._stale())
+        problems = (self._problem(name, held) for name, held in holdings.items())
+        answer.details = {"waiting_for": list(self._waiting()), "problems": list(filter(None, problems))}
         return answer
 
-    def _on_report(self, v: int, payload: bytes) -> None:
-        if not payload:  # someone has cleared the topic
-            self._reports.pop(v, None)
+    def follow_variables(self, variables: Iterable[Variable]) -> None:
+        for variable in variables:
+            self.variables[variable.name] = variable
+            follow = Follow(partial(self.on_evidence, variable.name), silence_matters=True)
+            self._connection.follow({self._topics.evidence(variable.name): follow})
+
+    def _follow_layout(self, whole: Whole) -> None:
+        self._whole = whole
+        self._neighbours = {}
+        self._reports = {}
+        self._held = {}
+        if self._splitter and not whole.layout:
+            graph = self._splitter.graph
+            self._follow_nodes(graph.names)
+            self._neighbours = {
+                name: [graph.names[other] for other in graph.neighbours(v)]
+                for name, v in graph.numbers.items()
+            }
+
+    def _follow_nodes(self, names: Iterable[str]) -> None:
+        layout = self._whole.layout
+        for name in names:
+            if name not in self._neighbours:
+                self._neighbours[name] = ()
+                follow = Follow(partial(self._on_report, layout, name), is_always_retained=True)
+                self._connection.follow({self._topics.report(layout, name): follow})
+
+    def _on_layout(self, payload: bytes, is_retained: bool) -> None:
+        announcement = read_json(payload, Announcement) if payload else None
+        if announcement and announcement.node is not None:
+            if announcement.whole.layout != self._whole.layout:
+                self._follow_layout(announcement.whole)
+            self._follow_nodes([announcement.node])
+
+    def _on_report(self, layout: str, node: str, payload: bytes, is_retained: bool) -> None:
+        if layout != self._whole.layout or node not in self._neighbours:
             return
-        report = read_report(payload)
-        if v < len(self.model.variables):
-            variable = self.model.variables[v]
-            if report.belief is not None and tuple(report.belief) != variable.states:
-                raise MessageError(f"the report's belief is not over the states of {variable.name}")
-            self._held[v] = read_evidence(variable, report.evidence.encode())
-        self._reports[v] = report
+        if not payload:  # someone has cleared the topic
+            self._reports.pop(node, None)
+            return
+        report = read_json(payload, Report)
+        if report.following is None and (layout or not self._model):
+            raise MessageError("the report is of an earlier release, and reading it needs the network")
+        for name, held in report.holdings(self.variables.get(node)).items():
+            if not (self._model or name in self.variables):
+                self.follow_variables([Variable(name, tuple(held.belief), (), None)])
+            if name not in self.variables or tuple(held.belief) != self.variables[name].states:
+                raise MessageError(f"the report's belief is not over the states of {name:.60}")
+            self._held[name] = read_evidence(self.variables[name], held.evidence.encode())
+        self._reports[node] = report
+        if report.following is not None:
+            self._follow_nodes([*report.neighbours, report.following])
+            self._neighbours[node] = report.neighbours
+
+    def _on_fetched(self, silent: set[str], is_new_session: bool) -> None:
+        """Forget what the broker no longer has, except evidence that it lost before the node had taken it."""
+        if not is_new_session:
+            return
+        for node in [
+            node for node in self._reports if self._topics.report(self._whole.layout, node) in silent
+        ]:
+            del self._reports[node]
+        for name, held in self._held.items():
+            if self._topics.evidence(name) in silent and self._sent.get(name, held).text == held.text:
+                self._sent.pop(name, None)
+
+    def _holdings(self, node: str) -> dict[str, Holding]:
+        return self._reports[node].holdings(self.variables.get(node))
 
     def _waiting(self) -> Iterator[str]:
         """The nodes that have not reported, have more to say, or lack their evidence."""
-        for v, name in enumerate(self.model.names):
-            report = self._reports.get(v)
-            if not report or report.pending or (v in self._sent and self._sent[v].text != report.evidence):
-                yield name
+        for node in self._neighbours:
+            report = self._reports.get(node)
+            if (
+                not report
+                or report.pending
+                or any(self._problem(*each) for each in self._holdings(node).items())
+            ):
+                yield node
+
+    def _problem(self, name: str, held: Holding) -> str:
+        """Why what a node holds is not a variable's current evidence, if it is not."""
+        if rejected := self._rejected.get(name) or held.rejected:
+            return f"the latest reading of {name} was rejected: {rejected}"
+        if name in self._sent and self._sent[name].text != held.evidence:
+            return f"the host of {name} has not taken its latest evidence"
+        if name not in self._sent and held.retained and held.evidence != NO_EVIDENCE:
+            return f"the evidence of {name} was cleared, and its host has not seen that"
+        return ""
 
     def _stale(self) -> Iterator[tuple[str, str]]:
-        names = self.model.names
-        for v, name in enumerate(names):
-            for other in self._graph.neighbours(v):
-                sender, receiver = self._reports.get(v), self._reports.get(other)
-                said = sender and sender.said.get(names[other])
+        for name, neighbours in self._neighbours.items():
+            sender = self._reports.get(name)
+            for other in neighbours:
+                receiver = self._reports.get(other)
+                said = sender and sender.said.get(other)
                 if not (said and receiver and receiver.heard.get(name) == said):
-                    yield name, names[other]
+                    yield name, other
 
-    def _belief(self, v: int, sighting: Sighting) -> list[float]:
-        if (report := self._reports.get(v)) and report.belief:
-            return list(report.belief.values())
-        node = lone_node(self._graph, self.model.names[v], {"method": "loopy"})  # one that has heard nothing
-        if sighting.observation is not None:
-            node.observe(sighting.observation)
+    def _belief(self, name: str, held: Holding | None, sightings: dict[str, Sighting]) -> list[float]:
+        if held and _is_possible(held):
+            return list(held.belief.values())
+        if not self._splitter:
+            states = len(self.variables[name].states)
+            return [1 / states] * states
+        node = self._splitter.named(name, {"method": "loopy"})  # one that has heard nothing
+        if (observation := sightings.get(name, Sighting()).observation) is not None:
+            node.observe(observation)
         return list((node.belief or {}).values())
+
+
+def _is_possible(held: Holding) -> bool:
+    return any(held.belief.values())

@@ -1,0 +1,138 @@
+"""One process's side of a real run, as JSON Lines. ``views.merge`` joins such files into a log.
+
+Each line is appended by one system call, and a message is written down before it leaves. So a file is good
+up to its last whole line however its process ends, and the nodes of a process can share it. A *life* is
+one spell of serving a node, and has a random name. Nodes and messages are in their wire form, as base 64.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from ..errors import FormatError
+from ..node.events import Event
+from ..node.message import Message
+from ..node.node import Node
+from ..node.part import Count
+from ..system.files import FilePath, naming
+
+FORMAT = "pearlnet-record"
+VERSION = 1
+OPENING = b'{"type":"began","format":"pearlnet-record"'  #: of every record, and of every life in it
+
+
+class Line(msgspec.Struct, frozen=True, kw_only=True):
+    life: str
+
+
+class Began(Line, frozen=True, tag="began"):
+    format: str
+    version: int
+    node: bytes  #: with its evidence and messages so far
+    has_own_program: bool
+
+
+class Heard(Line, frozen=True, tag="heard"):
+    message: bytes
+
+
+class Said(Line, frozen=True, tag="said"):
+    message: bytes
+    occasion: str  #: the kind of event that woke the node
+
+
+class Observed(Line, frozen=True, tag="evidence"):
+    weights: dict[str, bytes]  #: packed, for each of the node's variables
+
+
+class Restarted(Line, frozen=True, tag="restarted"):
+    epoch: Count
+    generation: Count
+
+
+AnyLine = Began | Heard | Said | Observed | Restarted
+
+
+class RecordFile:
+    """A file that lives are added to."""
+
+    def __init__(self, path: FilePath, file: BinaryIO) -> None:
+        self._path = path
+        self._file = file
+
+    def add(self, line: Line) -> None:
+        data = msgspec.json.encode(line) + b"\n"
+        with naming(self._path, "cannot record to"):
+            while data:  # only a full disk takes less than all, and then the next write says so
+                data = data[self._file.write(data) :]
+
+
+class Recorder:
+    """Writes down one life."""
+
+    def __init__(self, file: RecordFile, node: Node, *, has_own_program: bool) -> None:
+        self._file = file
+        self._life = os.urandom(6).hex()
+        self._occasion = ""
+        file.add(Began(FORMAT, VERSION, node.to_bytes(), has_own_program, life=self._life))
+
+    def woken(self, event: Event) -> None:
+        self._occasion = event.kind
+        for message in event.messages:
+            self._file.add(Heard(message.to_bytes(), life=self._life))
+
+    def said(self, message: Message) -> None:
+        self._file.add(Said(message.to_bytes(), self._occasion, life=self._life))
+
+    def observed(self, event: Event) -> None:
+        self._file.add(Observed(dict(event.packed_evidence), life=self._life))
+
+    def restarted(self, node: Node) -> None:
+        self._file.add(Restarted(node.epoch, node.mailbox.generation, life=self._life))
+
+
+@contextmanager
+def open_record(path: FilePath | None, node: Node | None) -> Iterator[RecordFile | None]:
+    """Open a record for this node and its fellows, keeping whatever it holds. With no path, there is none."""
+    if path is None:
+        yield None
+        return
+    with naming(path, "cannot record to"):
+        if Path(path).is_file():
+            _prepare(Path(path), node)
+        file = Path(path).open("ab", buffering=0)  # noqa: SIM115 (errors in the block are not the file's)
+    with file:
+        yield RecordFile(path, file)
+
+
+def opens_a_record(start: bytes) -> bool:
+    """Whether these bytes begin a life, or would have if their line had not been cut short."""
+    line = start.partition(b"\n")[0].rstrip()
+    return bool(line) and OPENING.startswith(line[: len(OPENING)])
+
+
+def _prepare(path: Path, node: Node | None) -> None:
+    """Refuse a file that holds anything else, and end the line that a killed process left unfinished."""
+    with path.open("a+b") as file:
+        file.seek(0)
+        if not (start := file.read(len(OPENING))):
+            return
+        if not opens_a_record(start):
+            raise FormatError("it exists, and is not a record")
+        _check_network(start + file.readline(), node)
+        file.seek(-1, os.SEEK_END)
+        if file.read(1) != b"\n":
+            file.write(b"\n")
+
+
+def _check_network(first_line: bytes, node: Node | None) -> None:
+    try:
+        earlier = Node.from_bytes(msgspec.json.decode(first_line, type=Began).node).part
+    except ValueError:  # it was cut short
+        return
+    if earlier and node and node.part and not node.part.whole.fits(earlier.whole):
+        raise FormatError(f"it is a record of {node.part.whole.difference(earlier.whole)}")

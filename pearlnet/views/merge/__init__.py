@@ -1,0 +1,1 @@
+"""The records of a real run's processes, joined into one log."""

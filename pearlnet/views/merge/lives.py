@@ -1,0 +1,137 @@
+"""Reading the files that ``cluster.record`` writes. Nothing read is trusted."""
+
+import codecs
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ...cluster import record
+from ...errors import FormatError, MessageError
+from ...node.message import Message, check_packed, from_wire
+from ...node.node import Node
+from ...numerics.arrays import Floats
+from ...system.files import FilePath, naming
+
+
+class Heard(NamedTuple):
+    message: Message
+
+
+class Said(NamedTuple):
+    message: Message
+    occasion: str
+
+
+class Observed(NamedTuple):
+    weights: dict[str, Floats]  #: packed, by variable
+
+
+Step = Heard | Said | Observed | record.Restarted
+
+
+class Life(NamedTuple):
+    """One spell of serving a node."""
+
+    node: Node  #: as it began
+    has_own_program: bool
+    steps: list[Step]
+    path: FilePath
+
+
+class _Stamp(msgspec.Struct):
+    version: int
+
+
+def is_record(path: FilePath) -> bool:
+    with naming(path, "cannot read"), Path(path).open("rb") as file:
+        return record.opens_a_record(file.readline(2 * len(record.OPENING)).removeprefix(codecs.BOM_UTF8))
+
+
+def read_lives(paths: FilePath | Iterable[FilePath]) -> dict[str, list[Life]]:
+    """By node: its lives in the order of their epochs. A life that is in two files counts once."""
+    lives: dict[str, Life] = {}
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        for name, life in _lives_in(path).items():
+            if name not in lives or len(life.steps) > len(lives[name].steps):
+                lives[name] = life
+    if not lives:
+        raise FormatError("there is nothing to merge: no node has begun in any of the records")
+    _check_wholes(lives.values())
+    by_node: dict[str, list[Life]] = {}
+    for life in sorted(lives.values(), key=lambda life: (life.node.epoch, life.node.mailbox.sequence)):
+        by_node.setdefault(life.node.name, []).append(life)
+    return dict(sorted(by_node.items()))
+
+
+def _check_wholes(lives: Iterable[Life]) -> None:
+    wholes = {life.node.part.whole: life.path for life in lives if life.node.part}
+    first = next(iter(wholes), None)
+    for whole, path in wholes.items():
+        if first and not first.fits(whole):
+            raise FormatError(f"{path} does not go with {wholes[first]}: it has {first.difference(whole)}")
+
+
+def _lives_in(path: FilePath) -> dict[str, Life]:
+    with naming(path, "cannot read"):
+        data = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
+    lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line.strip()]
+    if lines and not record.opens_a_record(lines[0][1]):
+        raise FormatError(f"{path} is not a record, such as record= and --record write")
+    decoder = msgspec.json.Decoder(record.AnyLine)
+    lives: dict[str, Life] = {}
+    for i, (number, line) in enumerate(lines):
+        try:
+            if line.startswith(record.OPENING):
+                _check_version(line)
+            _add(decoder.decode(line), lives, path)
+        except (ValueError, RecursionError) as error:
+            is_torn = type(error) is msgspec.DecodeError  # it is not even JSON
+            ends_a_life = i + 1 == len(lines) or record.opens_a_record(lines[i + 1][1])
+            if not (is_torn and ends_a_life):
+                raise FormatError(f"{path}, line {number}: {error}") from None
+    return lives
+
+
+def _check_version(line: bytes) -> None:
+    if (version := msgspec.json.decode(line, type=_Stamp).version) != record.VERSION:
+        raise FormatError(
+            f"this record is of version {version}; this pearlnet reads version {record.VERSION}"
+        )
+
+
+def _add(line: record.AnyLine, lives: dict[str, Life], path: FilePath) -> None:
+    if isinstance(line, record.Began):
+        node = Node.from_bytes(line.node)
+        evidence = {
+            name: np.frombuffer(weights) for name, weights in node.current_evidence(0).packed_evidence
+        }
+        steps: list[Step] = [Observed(evidence), *map(Heard, node.heard.values())]
+        lives[line.life] = Life(node, line.has_own_program, steps, path)
+    elif line.life in lives:
+        lives[line.life].steps.append(_step(line, lives[line.life].node))
+    else:
+        raise FormatError("this is of a node that has not begun")
+
+
+def _step(line: record.Heard | record.Said | record.Observed | record.Restarted, node: Node) -> Step:
+    if isinstance(line, record.Heard):
+        node.mailbox.check(message := Message.from_bytes(line.message))
+        return Heard(message)
+    if isinstance(line, record.Said):
+        message = Message.from_bytes(line.message)
+        if message.receiver not in node.neighbours:
+            raise MessageError(f"{node.name} has no neighbour {message.receiver!r:.60}")
+        node.mailbox.check(message, outgoing=node.mailbox.ports[message.receiver])
+        return Said(message, line.occasion)
+    if isinstance(line, record.Observed):
+        what = "the evidence"
+        weights = {name: check_packed(from_wire(data, what), what) for name, data in line.weights.items()}
+        sizes = {variable.name: len(variable.states) for variable in node.vertex.variables}
+        if {name: len(each) for name, each in weights.items() if each.any()} != sizes:
+            raise MessageError(f"the evidence does not fit {node.name}")
+        return Observed(weights)
+    return line

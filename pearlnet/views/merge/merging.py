@@ -1,0 +1,170 @@
+"""The transcript of a real run. As in the simulator, its status is judged from the messages."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from ...answer import Status
+from ...cluster.record import Restarted
+from ...cluster.witness import Witness
+from ...errors import ImpossibleEvidence
+from ...node.events import EVIDENCE, MAIL, Event
+from ...node.message import Message
+from ...numerics.arrays import Floats
+from ...numerics.packing import pack
+from ...rules.damping import ADAPTIVE
+from ...simulator.holdings import Holdings
+from ...system.files import FilePath
+from ..record.outline import Outline
+from ..record.transcript import FORMAT, VERSION, Happened, Header, Record, Sent
+from ..text import count, first_few
+from .causal_order import UNRECORDED, Moment, in_causal_order
+from .lives import Heard, Life, Observed, Said, read_lives
+from .piecing import piece_together
+
+_MOST_NAMED = 4
+
+
+def merge(paths: FilePath | Iterable[FilePath]) -> tuple[Header, list[Record]]:
+    """The header and records of the run that these files record."""
+    lives = read_lives(paths)
+    outline = piece_together({name: own[0].node for name, own in lives.items()})
+    story = _Story()
+    records = [record for moment in in_causal_order(lives) for record in story.records_of(moment)]
+    return story.header(outline, len(records)), records
+
+
+class _Course:
+    """Where one node stands, so far in the story."""
+
+    def __init__(self, life: Life) -> None:
+        self.life = life
+        self.evidence: dict[str, Floats] = {}
+        self.wipe(life.node.mailbox.generation)
+
+    def wipe(self, generation: int) -> None:
+        self.held = Holdings(generation, suspects_restarts=self.life.node.mailbox.suspects_restarts)
+        self.said: dict[str, Message] = {}
+
+    def witness(self) -> Witness:
+        """An honest twin that holds what the node held in the end."""
+        witness = Witness(self.life.node)
+        packed = tuple((name, weights.tobytes()) for name, weights in self.evidence.items())
+        witness.see(Event(EVIDENCE, 0, packed_evidence=packed))
+        witness.node.mailbox.forget(0)
+        witness.see(Event(MAIL, 0, tuple(self.held.messages.values())))
+        return witness
+
+
+class _Story:
+    def __init__(self) -> None:
+        self._courses: dict[str, _Course] = {}
+        self._orders: dict[Message, int] = {}
+
+    def records_of(self, moment: Moment) -> Iterator[Record]:
+        time, name, step = moment
+        if isinstance(step, Life):
+            yield from self._began(time, name, step)
+        elif isinstance(step, Said):
+            yield from self._said(time, name, step)
+        elif isinstance(step, Heard):
+            yield from self._heard(time, name, step.message)
+        elif isinstance(step, Observed):
+            yield from self._observed(time, name, step)
+        elif isinstance(step, Restarted):
+            self._courses[name].wipe(step.generation)
+            yield Happened(time, "reset", name, reason=f"it restarts, in epoch {step.epoch}")
+
+    def _began(self, time: int, name: str, life: Life) -> Iterator[Record]:
+        course = _Course(life)
+        if name in self._courses:
+            course.evidence = self._courses[name].evidence
+            yield Happened(time, "crash", name, reason="its record stops here")
+            yield Happened(time, "restart", name)
+        self._courses[name] = course
+
+    def _said(self, time: int, name: str, step: Said) -> Iterator[Record]:
+        message = step.message
+        if step.occasion != UNRECORDED:
+            course = self._courses[name]
+            if course.held.note_sent(message):
+                yield Happened(time, "reset", name)
+            course.said[message.receiver] = message
+        if message in self._orders:
+            yield Happened(time, "resend", name, message=self._orders[message])
+            return
+        self._orders[message] = order = len(self._orders) + 1
+        values = tuple(np.frombuffer(message.data).tolist())
+        yield Sent(order, time, message.kind, name, message.receiver, values, step.occasion)  # type: ignore[arg-type]
+
+    def _heard(self, time: int, name: str, message: Message) -> Iterator[Record]:
+        order = self._orders[message]
+        fate = self._courses[name].held.take(message)
+        if fate.reset:
+            yield Happened(time, "reset", name, reason=f"#{order} {fate.reset}")
+        if fate.ignored:
+            yield Happened(time, "ignore", name, message=order, reason=f"it {fate.ignored}")
+        else:
+            yield Happened(time, "receive", message=order)
+
+    def _observed(self, time: int, name: str, step: Observed) -> Iterator[Record]:
+        evidence = self._courses[name].evidence
+        for variable, weights in step.weights.items():
+            if np.array_equal(weights, evidence.get(variable, np.ones(len(weights)))):
+                continue
+            evidence[variable] = weights
+            if weights.min() == 1:
+                yield Happened(time, "retract", name, variable)
+            else:
+                yield Happened(time, "observe", name, variable, tuple(weights.tolist()))
+
+    def header(self, outline: Outline, records: int) -> Header:
+        nodes = [course.life.node for course in self._courses.values()]
+        witnesses = {name: course.witness() for name, course in self._courses.items()}
+        beliefs = _beliefs(outline, witnesses.values())
+        missing = [vertex.name for vertex in outline.vertices if vertex.name not in self._courses]
+        missing += sorted({node.part.following for node in nodes if node.part} - {*missing, *self._courses})
+        status = Status.INCOMPLETE if missing else self._status(witnesses, beliefs)
+        whole = next((node.part.whole for node in nodes if node.part), None)
+        summary = f"{status}: method {whole.method if whole else nodes[0].method}, "
+        summary += f"{count(len(self._orders), 'message')} recorded by {count(len(nodes), 'node')}"
+        if missing:
+            summary += f"; there is no record of {first_few(missing, _MOST_NAMED)}"
+        damping = _damping({node.settings.damping for node in nodes})
+        name = whole.name if whole else ""
+        return Header(FORMAT, VERSION, name, status, summary, records, outline, beliefs, damping=damping)
+
+    def _status(self, witnesses: dict[str, Witness], beliefs: tuple[tuple[float, ...], ...]) -> Status:
+        courses = self._courses
+        for name, course in courses.items():
+            for other in course.life.node.neighbours:
+                if other not in course.said or course.said[other] != courses[other].held.messages.get(name):
+                    return Status.INCOMPLETE
+        loopy = any(course.life.node.method == "loopy" for course in courses.values())
+        if unsettled := [
+            course for name, course in courses.items() if not witnesses[name].agrees_with(course.said)
+        ]:
+            was_cut_short = not (loopy or any(course.life.has_own_program for course in unsettled))
+            return Status.INCOMPLETE if was_cut_short else Status.UNCONVERGED
+        if not all(map(any, beliefs)):
+            return Status.IMPOSSIBLE
+        return Status.CONVERGED if loopy else Status.EXACT
+
+
+def _beliefs(outline: Outline, witnesses: Iterable[Witness]) -> tuple[tuple[float, ...], ...]:
+    """Packed, for each variable that a node holds. A stand-in's is level."""
+    found: dict[str, Floats] = {}
+    for witness in witnesses:
+        try:
+            found |= {name: np.asarray(belief) for name, belief in witness.node.beliefs.items()}
+        except ImpossibleEvidence:
+            found |= {x.name: np.zeros(len(x.states)) for x in witness.node.vertex.variables}
+    held = outline.variables[: sum(len(vertex.holds) for vertex in outline.vertices)]
+    beliefs = (found.get(x.name, np.full(len(x.states), 1 / len(x.states))) for x in held)
+    return tuple(tuple(pack(belief).tolist()) for belief in beliefs)
+
+
+def _damping(weights: set[float]) -> float | Literal["adaptive"]:
+    """Where nodes differ, an explanation works the weight out, as it does an adaptive one."""
+    return "adaptive" if len(weights) > 1 or ADAPTIVE in weights else weights.pop()
