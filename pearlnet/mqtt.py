@@ -25,7 +25,7 @@ from .model.network import BaseNetwork, frozen
 from .model.variables import Variable
 from .node.lone import SplitOptions
 from .node.node import Node
-from .node.part import Whole, fingerprint
+from .node.place import Whole, fingerprint
 from .node.program import own_programs
 from .options import TASKS, Programs, check_settings
 from .system.event_loops import require_trio
@@ -89,12 +89,12 @@ def _nodes_given(given: Nodes) -> tuple[Whole, list[Node]]:
     for item in items:
         node = item if isinstance(item, Node) else load_node(item)
         source = f"the node {node.name}" if item is node else item
-        if not node.part:
+        if not node.place:
             raise OptionError(f"{source} does not say which network it is from; split the network again")
-        whole = whole or node.part.whole
-        if not whole.fits(node.part.whole):
+        whole = whole or node.place.whole
+        if not whole.fits(node.place.whole):
             raise OptionError(
-                f"{source} is from {whole.difference(node.part.whole)} than the nodes before it"
+                f"{source} is from {whole.difference(node.place.whole)} than the nodes before it"
             )
         if nodes.setdefault(node.name, node) is not node:
             raise OptionError(f"the node {node.name} is given twice")

@@ -4,6 +4,7 @@ import copy
 import math
 from collections import deque
 
+import numpy as np
 import trio
 
 import pearlnet as pn
@@ -40,3 +41,15 @@ class Direct(trio.abc.SendChannel):
 
     async def aclose(self):
         raise AssertionError("serve does not own its channels")
+
+
+def beliefs_in(log, name):
+    """A variable's final belief, worked out afresh from a log's messages."""
+    return np.exp(log.explain(name).log_normalised)
+
+
+def assert_explains(log):
+    """Each message is what its sender's table and mail give, at its place in the log."""
+    for entry in log:
+        np.testing.assert_allclose(np.exp(entry.explain().log_normalised).ravel(), entry.values, atol=1e-12)
+        assert entry.arrived is None or entry.arrived > entry.time

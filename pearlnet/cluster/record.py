@@ -14,10 +14,10 @@ from typing import BinaryIO
 import msgspec
 
 from ..errors import FormatError
-from ..node.events import Event
+from ..node.events import EVIDENCE, Event
 from ..node.message import Message
 from ..node.node import Node
-from ..node.part import Count
+from ..node.place import Count
 from ..system.files import FilePath, naming
 
 FORMAT = "pearlnet-record"
@@ -49,12 +49,21 @@ class Observed(Line, frozen=True, tag="evidence"):
     weights: dict[str, bytes]  #: packed, for each of the node's variables
 
 
+class Changed(Line, frozen=True, tag="table"):
+    name: str  #: of the table's variable or factor
+    node: bytes  #: with the new table
+
+
+class Forgot(Line, frozen=True, tag="forget"):
+    neighbour: str
+
+
 class Restarted(Line, frozen=True, tag="restarted"):
     epoch: Count
     generation: Count
 
 
-AnyLine = Began | Heard | Said | Observed | Restarted
+Step = Heard | Said | Observed | Changed | Forgot | Restarted
 
 
 class RecordFile:
@@ -76,6 +85,7 @@ class Recorder:
 
     def __init__(self, file: RecordFile, node: Node, *, has_own_program: bool) -> None:
         self._file = file
+        self._node = node
         self._life = os.urandom(6).hex()
         self._occasion = ""
         file.add(Began(FORMAT, VERSION, node.to_bytes(), has_own_program, life=self._life))
@@ -88,11 +98,17 @@ class Recorder:
     def said(self, message: Message) -> None:
         self._file.add(Said(message.to_bytes(), self._occasion, life=self._life))
 
-    def observed(self, event: Event) -> None:
-        self._file.add(Observed(dict(event.packed_evidence), life=self._life))
-
-    def restarted(self, node: Node) -> None:
-        self._file.add(Restarted(node.epoch, node.mailbox.generation, life=self._life))
+    def called(self, event: Event) -> None:
+        """The node's owner has changed it, and its program will be told by this event."""
+        node = self._node
+        if event.kind == EVIDENCE:
+            self._file.add(Observed(dict(event.packed_evidence), life=self._life))
+        elif event.table:
+            self._file.add(Changed(event.table.name, node.to_bytes(), life=self._life))
+        elif event.neighbour is not None:
+            self._file.add(Forgot(event.neighbour, life=self._life))
+        else:
+            self._file.add(Restarted(node.epoch, node.mailbox.generation, life=self._life))
 
 
 @contextmanager
@@ -131,8 +147,8 @@ def _prepare(path: Path, node: Node | None) -> None:
 
 def _check_network(first_line: bytes, node: Node | None) -> None:
     try:
-        earlier = Node.from_bytes(msgspec.json.decode(first_line, type=Began).node).part
+        earlier = Node.from_bytes(msgspec.json.decode(first_line, type=Began).node).place
     except ValueError:  # it was cut short
         return
-    if earlier and node and node.part and not node.part.whole.fits(earlier.whole):
-        raise FormatError(f"it is a record of {node.part.whole.difference(earlier.whole)}")
+    if earlier and node and node.place and not node.place.whole.fits(earlier.whole):
+        raise FormatError(f"it is a record of {node.place.whole.difference(earlier.whole)}")

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from ..errors import MessageError, OptionError
 from ..node.channels import Inbox, channels_of
-from ..node.events import EVIDENCE, MAIL, START, TIMER, Event
+from ..node.events import EVIDENCE, MAIL, START, TABLE, TIMER, Event
 from ..node.message import Message
 from ..node.node import RESEND, Node
 from ..node.program import Program, program_for, run_node, run_program
@@ -46,10 +46,10 @@ async def serve(
 ) -> None:
     """Run a node's program until either channel is closed, the program returns or the task is cancelled.
 
-    Meanwhile call ``node.observe``, ``retract`` and ``resend`` from any task; their messages are sent for
-    you. A tick is ``interval`` seconds. ``on_change`` is called whenever the node's belief may have changed.
-    A rejected message goes to ``on_reject``, and the node carries on. All that the node hears and says is
-    added to the file ``record``, for ``Log.merge``.
+    Meanwhile call ``node.observe``, ``set_table``, ``forget`` and so on from any task; their messages are
+    sent for you. A tick is ``interval`` seconds. ``on_change`` is called whenever the node's belief may have
+    changed. A rejected message goes to ``on_reject``, and the node carries on. All that the node hears and
+    says is added to the file ``record``, for ``Log.merge``.
     """
     require_trio("serve", "call the node's own start, receive and tick")
     check_settings(TASKS, {"program": program})
@@ -84,7 +84,7 @@ class Server:
         self._inbox = Inbox(self, node.name)
         self._began = trio.current_time()
         self._calls = deque([Event(START, 0)])  # the events for calls on the node
-        self._evidence = node.current_evidence(0)  # as last given; an event under way may yet undo the node's
+        self._latest: dict[str, Event] = {}  # of each kind of call; the node may yet be handling an older one
         self._mail: list[Message] = []
         self._timers: list[int] = []  # a heap of the ticks that the program asked for
         self._reminder = math.inf  # the tick at which a pending node is to be woken
@@ -142,19 +142,16 @@ class Server:
         self._has_started.set()
         self._for_writer.unpark()
 
-    def _on_call(self, kind: str, neighbour: str | None) -> None:
+    def _on_call(self, kind: str, about: str | None) -> None:
         if kind == RESEND:  # what the program sent, which need not be what the node said
             for name, channel in self.channels.items():
-                if channel.latest and neighbour in (None, name):
+                if channel.latest and about in (None, name):
                     self._post(channel.latest)
         else:
-            self._calls.append(Event(kind, 0))
-        if kind == EVIDENCE:
-            self._evidence = self.node.current_evidence(0)
-        if self._recorder and kind == EVIDENCE:
-            self._recorder.observed(self._evidence)
-        elif self._recorder and kind == START:
-            self._recorder.restarted(self.node)
+            self._latest[kind] = event = self.node.event_for(kind, about, 0)
+            self._calls.append(event)
+            if self._recorder:
+                self._recorder.called(event)
         self._report_change()
         self._for_clock.unpark()
 
@@ -194,7 +191,10 @@ class Server:
         self._reminder = min(self._reminder, now + 1) if is_pending else math.inf
         if self._calls:
             event = self._calls.popleft()
-            event = self._evidence if event.kind == EVIDENCE else event
+            if event.kind in (EVIDENCE, TABLE):
+                event = self._latest[event.kind]
+            if self._calls:  # mail comes after every call, as it may undo a ``forget``
+                return replace(event, time=now)
         elif self._timers and self._timers[0] <= now:
             event = Event(TIMER, heapq.heappop(self._timers))
         elif self._mail or self._reminder <= now:

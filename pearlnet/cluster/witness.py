@@ -14,8 +14,11 @@ class Witness:
 
     def __init__(self, node: Node) -> None:
         settings = node.settings._replace(damping=0.0, max_rounds=None)
-        self.node = Node(node.vertex, settings, epoch=node.epoch)
+        self.node = Node(node.vertex, settings, epoch=node.epoch, generation=node.mailbox.generation)
         self.see(node.current_evidence(0))
+        for port in node.mailbox.in_order:
+            if port.is_forgotten:
+                self.node.forget(port.neighbour)
 
     def see(self, event: Event) -> None:
         self.node.handle(event)

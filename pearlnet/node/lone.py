@@ -10,9 +10,11 @@ from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Graph
 from ..model.labels import Label, spell
 from ..options import TASKS, NodeOptions, Settings, check_settings
-from .lone_cluster import cluster_vertex, cut_out
+from .lone_cluster import cluster_vertex, cut_out, families_of
 from .node import ASYNCHRONOUSLY, BY_PEARLS_RULE, Node, NodeSettings
-from .part import Method, Part, Whole, digest, fingerprint
+from .own_tables import own_families
+from .place import Method, Place, Whole, digest, fingerprint
+from .zeros import Zeros, zeros_in
 
 #: The default ``max_rounds``. It is more than a simulator's, since a node cannot see how the others fare.
 LONE_ROUNDS = 10_000
@@ -71,14 +73,18 @@ class Splitter:
     def node(self, vertex: int, method: str, settings: NodeSettings) -> Node:
         """The node of one vertex, holding on to nothing else of the graph."""
         graph = self.graph
+        if settings.timing == ASYNCHRONOUSLY:
+            settings = settings._replace(zeros=self._zeros)
         if isinstance(graph, ClusterGraph):
             cluster, table = cut_out(graph, vertex)
             node = Node(cluster_vertex(graph.names[vertex], cluster, table), settings)
             node.cluster = cluster
+            node.families = families_of(cluster)
         else:
             shared = graph.vertex(vertex)
             node = Node(shared._replace(spec=shared.spec.copy(), table=shared.table.copy()), settings)
-        node.part = Part(self.whole(method), vertex, graph.names[(vertex + 1) % graph.size])
+            node.families = own_families(graph, vertex)
+        node.place = Place(self.whole(method), vertex, graph.names[(vertex + 1) % graph.size])
         return node
 
     def named(self, label: Label, options: Mapping[str, Any]) -> Node:
@@ -97,6 +103,10 @@ class Splitter:
                 )
             warnings.warn(_LOOP_WARNING, stacklevel=3)
         return self.node(graph.numbers[name], method, settings)
+
+    @cached_property
+    def _zeros(self) -> Zeros:
+        return zeros_in(self.graph.model)
 
     @cached_property
     def _hashes(self) -> tuple[str, str]:

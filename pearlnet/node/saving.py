@@ -29,11 +29,14 @@ from ..rules.spec import (
     write_header,
 )
 from .lone import lone_settings
-from .lone_cluster import Cluster, cluster_vertex
+from .lone_cluster import Cluster, cluster_vertex, families_of
 from .mailbox import UNKNOWN, Mailbox, Port
 from .message import Message, check_packed, decode, from_wire, is_counter, to_wire
 from .node import Node
-from .part import Count, Part
+from .own_tables import OwnFamily
+from .place import Count, Place
+from .tables import Family
+from .zeros import Zeros
 
 FORMAT = 2
 
@@ -81,8 +84,11 @@ class _Saved(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
 
 class SavedNode(_Saved):
     revision: Count
-    part: Part | None
-    cluster: Cluster | None
+    zeros: Zeros = Zeros.ON_A_LOOP
+    forgotten: tuple[str, ...] = ()  #: neighbours whose last message is only a stand-in
+    parent_states: tuple[tuple[str, ...], ...] | None = None  #: their labels, if it is no cluster
+    place: Place | None = None
+    cluster: Cluster | None = None
 
 
 class _SavedInFormat1(_Saved):
@@ -96,7 +102,7 @@ class _SavedInFormat1(_Saved):
     def migrated(self) -> SavedNode:
         shared = {field: getattr(self, field) for field in _Saved.__struct_fields__}
         shared["pending"] = self.pending or self.held or bool(self.owed)
-        return SavedNode(**shared, revision=0, part=None, cluster=None)
+        return SavedNode(**shared, revision=0)
 
 
 def save(node: Node) -> bytes:
@@ -118,7 +124,10 @@ def save(node: Node) -> bytes:
         pending=mailbox.has_news,
         edges=[_saved_edge(port) for port in mailbox.in_order],
         revision=mailbox.revision,
-        part=node.part,
+        zeros=node.settings.zeros,
+        forgotten=tuple(port.neighbour for port in mailbox.in_order if port.is_forgotten),
+        parent_states=_parent_states(node),
+        place=node.place,
         cluster=node.cluster,
     )
     return msgspec.msgpack.encode(saved)
@@ -131,12 +140,15 @@ def restore(data: bytes, kind: type[N]) -> N:
     if isinstance(saved, _SavedInFormat1):
         saved = saved.migrated()
     try:
-        node = kind(build(saved.blueprint, saved.cluster), lone_settings(saved.options))
+        node = kind(
+            build(saved.blueprint, saved.cluster), lone_settings(saved.options)._replace(zeros=saved.zeros)
+        )
     except OptionError as error:
         raise MessageError(f"the saved node has a bad option: {error}") from None
 
-    node.part = saved.part
+    node.place = saved.place
     node.cluster = saved.cluster
+    node.families = families_of(saved.cluster) if saved.cluster else _families(node, saved)
     mailbox = node.mailbox
     what = f"the saved node {node.name!r:.60}"
     evidence = check_packed(from_wire(saved.evidence, what), what)
@@ -150,12 +162,31 @@ def restore(data: bytes, kind: type[N]) -> N:
     mailbox.generation = saved.generation
     for port, edge in zip(mailbox.in_order, saved.edges, strict=True):
         _restore_edge(mailbox, port, edge)
+        if port.neighbour in saved.forgotten:
+            port.stand_in = port.heard
     mailbox.epoch = saved.epoch
     mailbox.sequence = saved.sequence
     mailbox.revision = saved.revision
     mailbox.spoken = saved.spoken
     mailbox.has_news = saved.pending or node.method == "pearl" or len(node.said) < len(mailbox.ports)
     return node
+
+
+def _parent_states(node: Node) -> tuple[tuple[str, ...], ...] | None:
+    if node.cluster or not node.families:
+        return None
+    return tuple(parent.states for parent in node.families[0].family.parents)
+
+
+def _families(node: Node, saved: SavedNode) -> list[OwnFamily]:
+    labels = saved.parent_states
+    if labels is None:
+        return []
+    sizes = [size for _, size in saved.blueprint.parents]
+    if [len(states) for states in labels] != sizes or [len(set(states)) for states in labels] != sizes:
+        raise MessageError(f"the saved node {node.name!r:.60} has labels that do not fit its parents")
+    parents = [Variable(name, states, (), None) for name, states in zip(node.parents, labels, strict=True)]
+    return [OwnFamily(Family(node.name, parents, next(iter(node.vertex.variables), None)))]
 
 
 def _evidence_cells(node: Node) -> int:
@@ -193,8 +224,7 @@ def _restore_edge(mailbox: Mailbox, port: Port, edge: SavedEdge) -> None:
             mailbox.recall(msgspec.structs.replace(message, change=0.0))
         else:
             mailbox.store([message])
-    if edge.epoch is not None:
-        port.epoch = edge.epoch
+    port.epoch = UNKNOWN if edge.epoch is None else edge.epoch
 
 
 def describe(vertex: Vertex) -> Blueprint:

@@ -85,6 +85,28 @@ def test_large_gates_and_variables_of_a_single_state():
     assert_believe(nodes, enumerate_beliefs(net, evidence)[0])
 
 
+@pytest.mark.parametrize("method", ["junction-tree", "loopy"])
+def test_a_saved_node_keeps_a_new_table_a_forgotten_neighbour_and_its_labels(method):
+    net = pn.examples.flu()
+    nodes = shipped(net, method=method)
+    drive(nodes, observe(nodes, {"Temp": "high"}) + start(nodes))
+    holder = next(node for node in nodes.values() for own in node.families if own.family.name == "Myalgia")
+    messages = holder.set_table({"yes": [0.5, 0.5], "no": [0.5, 0.5]}, variable="Myalgia")
+    messages += observe(nodes, {"Myalgia": "yes"})  # which now says nothing
+    nodes[holder.name] = pn.Node.from_bytes(holder.to_bytes())
+    drive(nodes, messages)
+    flu = next(node for node in nodes.values() if "Flu" in node.variables)
+    assert flu.beliefs["Flu"]["yes"] == pytest.approx(0.655768, abs=1e-6)
+
+    for neighbour in flu.neighbours:
+        flu.forget(neighbour)
+    copy = pn.Node.from_bytes(flu.to_bytes())
+    assert copy.settings == flu.settings
+    assert all(port.is_forgotten for port in copy.mailbox.in_order)
+    copy.receive([message for name in copy.neighbours for message in nodes[name].resend(copy.name)])
+    assert copy.beliefs["Flu"]["yes"] == pytest.approx(0.655768, abs=1e-6)
+
+
 def test_a_damaged_cluster_is_rejected_or_works():
     """Interpreted kernels check their bounds, so a spec that pointed outside its arrays would raise."""
     rng, outcomes = random.Random(0), set()

@@ -16,7 +16,7 @@ from ...errors import EvidenceError, ImpossibleEvidence, MessageError, TooLarge
 from ...node.events import Event
 from ...node.message import MAX_BYTES, Message
 from ...node.node import Node
-from ...node.part import Whole
+from ...node.place import Whole
 from ...node.program import program_for, run_node
 from ...options import Programs
 from ...system.files import FilePath
@@ -79,9 +79,12 @@ class _Hosted:
     def report(self, server: Server) -> Report:
         """A node with a program of its own is not asked what it has heard or believes; its witness is."""
         node = self.witness.node if self.witness else self.node
-        part = self.node.part
-        assert part
+        place = self.node.place
+        assert place
         said = {name: channel.latest for name, channel in server.channels.items() if channel.latest}
+        heard = {
+            name: message for name, message in node.heard.items() if not node.mailbox.ports[name].is_forgotten
+        }
         try:
             beliefs = {name: dict(belief) for name, belief in node.beliefs.items()}
         except ImpossibleEvidence:
@@ -98,13 +101,13 @@ class _Hosted:
             pending=server.has_more_to_do or any(holding.rejected for holding in holdings.values()),
             gave_up=self.node.gave_up,
             epoch=self.node.epoch,
-            heard=_versions(node.heard),
+            heard=_versions(heard),
             said=_versions(said),
             breaks_the_rule=bool(self.witness and not self.witness.agrees_with(said)),
             variables=holdings,
             neighbours=node.neighbours,
-            number=part.number,
-            following=part.following,
+            number=place.number,
+            following=place.following,
         )
 
 

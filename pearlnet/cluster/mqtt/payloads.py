@@ -8,7 +8,7 @@ import numpy as np
 from ...errors import EvidenceError, MessageError, UnknownName
 from ...model.evidence import Finding, Likelihood, Observation, check_observation, weights_of
 from ...model.variables import Variable
-from ...node.part import Whole
+from ...node.place import Whole
 
 NO_EVIDENCE = "null"
 _MOST_EVIDENCE = 2**24  # bytes
@@ -43,7 +43,7 @@ class Report(msgspec.Struct, omit_defaults=True):
     breaks_the_rule: bool = False  #: whether its program has sent what the rule does not give
     variables: dict[str, Holding] | None = None
     neighbours: tuple[str, ...] = ()
-    number: int = 0  #: see ``Part``, as for ``following``
+    number: int = 0  #: see ``Place``, as for ``following``
     following: str | None = None
 
     def holdings(self, variable: Variable | None) -> dict[str, Holding]:

@@ -19,7 +19,7 @@ from ...graphs.pearl_graph import PearlGraph
 from ...model.frozen import Model
 from ...model.variables import Variable
 from ...node.lone import Splitter
-from ...node.part import Whole
+from ...node.place import Whole
 from ...numerics.packing import pack
 from .connection import Connection
 from .payloads import NO_EVIDENCE, Announcement, Holding, Report, Sighting, read_evidence, read_json

@@ -30,7 +30,12 @@ class Observed(NamedTuple):
     weights: dict[str, Floats]  #: packed, by variable
 
 
-Step = Heard | Said | Observed | record.Restarted
+class Changed(NamedTuple):
+    name: str  #: of the table
+    node: Node
+
+
+Step = Heard | Said | Observed | Changed | record.Forgot | record.Restarted
 
 
 class Life(NamedTuple):
@@ -52,7 +57,7 @@ def is_record(path: FilePath) -> bool:
 
 
 def read_lives(paths: FilePath | Iterable[FilePath]) -> dict[str, list[Life]]:
-    """By node: its lives in the order of their epochs. A life that is in two files counts once."""
+    """By node: its lives in order. A life that is in two files counts once."""
     lives: dict[str, Life] = {}
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         for name, life in _lives_in(path).items():
@@ -62,13 +67,18 @@ def read_lives(paths: FilePath | Iterable[FilePath]) -> dict[str, list[Life]]:
         raise FormatError("there is nothing to merge: no node has begun in any of the records")
     _check_wholes(lives.values())
     by_node: dict[str, list[Life]] = {}
-    for life in sorted(lives.values(), key=lambda life: (life.node.epoch, life.node.mailbox.sequence)):
-        by_node.setdefault(life.node.name, []).append(life)
+    for life in lives.values():
+        own = by_node.setdefault(life.node.name, [])
+        own.append(life)
+        _check_same_node(own[0].node, life.node)
+    for own in by_node.values():
+        if len({life.path for life in own}) > 1:  # within a file, they are in order already
+            own.sort(key=lambda life: (life.node.epoch, life.node.mailbox.sequence))
     return dict(sorted(by_node.items()))
 
 
 def _check_wholes(lives: Iterable[Life]) -> None:
-    wholes = {life.node.part.whole: life.path for life in lives if life.node.part}
+    wholes = {life.node.place.whole: life.path for life in lives if life.node.place}
     first = next(iter(wholes), None)
     for whole, path in wholes.items():
         if first and not first.fits(whole):
@@ -81,14 +91,14 @@ def _lives_in(path: FilePath) -> dict[str, Life]:
     lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line.strip()]
     if lines and not record.opens_a_record(lines[0][1]):
         raise FormatError(f"{path} is not a record, such as record= and --record write")
-    decoder = msgspec.json.Decoder(record.AnyLine)
+    decoder = msgspec.json.Decoder(record.Began | record.Step)
     lives: dict[str, Life] = {}
     for i, (number, line) in enumerate(lines):
         try:
             if line.startswith(record.OPENING):
                 _check_version(line)
             _add(decoder.decode(line), lives, path)
-        except (ValueError, RecursionError) as error:
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             is_torn = type(error) is msgspec.DecodeError  # it is not even JSON
             ends_a_life = i + 1 == len(lines) or record.opens_a_record(lines[i + 1][1])
             if not (is_torn and ends_a_life):
@@ -103,13 +113,16 @@ def _check_version(line: bytes) -> None:
         )
 
 
-def _add(line: record.AnyLine, lives: dict[str, Life], path: FilePath) -> None:
+def _add(line: record.Began | record.Step, lives: dict[str, Life], path: FilePath) -> None:
     if isinstance(line, record.Began):
         node = Node.from_bytes(line.node)
         evidence = {
             name: np.frombuffer(weights) for name, weights in node.current_evidence(0).packed_evidence
         }
-        steps: list[Step] = [Observed(evidence), *map(Heard, node.heard.values())]
+        steps: list[Step] = [Observed(evidence)]
+        for name, message in node.heard.items():
+            is_forgotten = node.mailbox.ports[name].is_forgotten
+            steps.append(record.Forgot(name, life=line.life) if is_forgotten else Heard(message))
         lives[line.life] = Life(node, line.has_own_program, steps, path)
     elif line.life in lives:
         lives[line.life].steps.append(_step(line, lives[line.life].node))
@@ -117,14 +130,13 @@ def _add(line: record.AnyLine, lives: dict[str, Life], path: FilePath) -> None:
         raise FormatError("this is of a node that has not begun")
 
 
-def _step(line: record.Heard | record.Said | record.Observed | record.Restarted, node: Node) -> Step:
+def _step(line: record.Step, node: Node) -> Step:
     if isinstance(line, record.Heard):
         node.mailbox.check(message := Message.from_bytes(line.message))
         return Heard(message)
     if isinstance(line, record.Said):
         message = Message.from_bytes(line.message)
-        if message.receiver not in node.neighbours:
-            raise MessageError(f"{node.name} has no neighbour {message.receiver!r:.60}")
+        _check_neighbour(node, message.receiver)
         node.mailbox.check(message, outgoing=node.mailbox.ports[message.receiver])
         return Said(message, line.occasion)
     if isinstance(line, record.Observed):
@@ -134,4 +146,29 @@ def _step(line: record.Heard | record.Said | record.Observed | record.Restarted,
         if {name: len(each) for name, each in weights.items() if each.any()} != sizes:
             raise MessageError(f"the evidence does not fit {node.name}")
         return Observed(weights)
+    if isinstance(line, record.Changed):
+        _check_same_node(node, changed := Node.from_bytes(line.node))
+        return Changed(line.name, changed)
+    if isinstance(line, record.Forgot):
+        _check_neighbour(node, line.neighbour)
     return line
+
+
+def _check_neighbour(node: Node, name: str) -> None:
+    if name not in node.neighbours:
+        raise MessageError(f"{node.name} has no neighbour {name!r:.60}")
+
+
+def _check_same_node(one: Node, other: Node) -> None:
+    """Raise unless the two differ at most in their tables, evidence and messages."""
+    shapes = [
+        (
+            node.name,
+            node.cluster,
+            [variable.states for variable in node.vertex.variables],
+            [(port.neighbour, port.kind, port.span) for port in node.mailbox.in_order],
+        )
+        for node in (one, other)
+    ]
+    if shapes[0] != shapes[1]:
+        raise FormatError(f"the records of {one.name} are not all of the same network")

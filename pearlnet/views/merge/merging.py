@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 
 from ...answer import Status
-from ...cluster.record import Restarted
+from ...cluster.record import Forgot, Restarted
 from ...cluster.witness import Witness
 from ...errors import ImpossibleEvidence
-from ...node.events import EVIDENCE, MAIL, Event
+from ...node.events import EVIDENCE, FORGET, MAIL, TABLE, Event
 from ...node.message import Message
+from ...node.node import Node
 from ...numerics.arrays import Floats
 from ...numerics.packing import pack
 from ...rules.damping import ADAPTIVE
@@ -20,8 +21,8 @@ from ..record.outline import Outline
 from ..record.transcript import FORMAT, VERSION, Happened, Header, Record, Sent
 from ..text import count, first_few
 from .causal_order import UNRECORDED, Moment, in_causal_order
-from .lives import Heard, Life, Observed, Said, read_lives
-from .piecing import piece_together
+from .lives import Changed, Heard, Life, Observed, Said, read_lives
+from .piecing import Pieces
 
 _MOST_NAMED = 4
 
@@ -29,10 +30,9 @@ _MOST_NAMED = 4
 def merge(paths: FilePath | Iterable[FilePath]) -> tuple[Header, list[Record]]:
     """The header and records of the run that these files record."""
     lives = read_lives(paths)
-    outline = piece_together({name: own[0].node for name, own in lives.items()})
-    story = _Story()
+    story = _Story(Pieces({name: own[0].node for name, own in lives.items()}))
     records = [record for moment in in_causal_order(lives) for record in story.records_of(moment)]
-    return story.header(outline, len(records)), records
+    return story.header(len(records)), records
 
 
 class _Course:
@@ -40,16 +40,17 @@ class _Course:
 
     def __init__(self, life: Life) -> None:
         self.life = life
+        self.node = life.node  #: with its latest tables
         self.evidence: dict[str, Floats] = {}
         self.wipe(life.node.mailbox.generation)
 
     def wipe(self, generation: int) -> None:
-        self.held = Holdings(generation, suspects_restarts=self.life.node.mailbox.suspects_restarts)
+        self.held = Holdings(generation, zeros=self.node.mailbox.zeros)
         self.said: dict[str, Message] = {}
 
     def witness(self) -> Witness:
         """An honest twin that holds what the node held in the end."""
-        witness = Witness(self.life.node)
+        witness = Witness(self.node)
         packed = tuple((name, weights.tobytes()) for name, weights in self.evidence.items())
         witness.see(Event(EVIDENCE, 0, packed_evidence=packed))
         witness.node.mailbox.forget(0)
@@ -58,7 +59,8 @@ class _Course:
 
 
 class _Story:
-    def __init__(self) -> None:
+    def __init__(self, pieces: Pieces) -> None:
+        self._pieces = pieces
         self._courses: dict[str, _Course] = {}
         self._orders: dict[Message, int] = {}
 
@@ -72,6 +74,13 @@ class _Story:
             yield from self._heard(time, name, step.message)
         elif isinstance(step, Observed):
             yield from self._observed(time, name, step)
+        elif isinstance(step, Changed):
+            yield from self._changed(time, step.node, f"new table of {step.name}")
+        elif isinstance(step, Forgot):
+            self._courses[name].held.messages.pop(step.neighbour, None)
+            yield Happened(
+                time, FORGET, name, reason=f"{step.neighbour} is taken for dead", nodes=(step.neighbour,)
+            )
         elif isinstance(step, Restarted):
             self._courses[name].wipe(step.generation)
             yield Happened(time, "reset", name, reason=f"it restarts, in epoch {step.epoch}")
@@ -82,7 +91,14 @@ class _Story:
             course.evidence = self._courses[name].evidence
             yield Happened(time, "crash", name, reason="its record stops here")
             yield Happened(time, "restart", name)
+            yield from self._changed(time, life.node, "it restarts with another table")
         self._courses[name] = course
+
+    def _changed(self, time: int, node: Node, reason: str) -> Iterator[Record]:
+        course = self._courses[node.name]
+        if not np.array_equal(course.node.vertex.table, node.vertex.table):
+            yield Happened(time, TABLE, node.name, reason=reason, tables=self._pieces.tables(node))
+        course.node = node
 
     def _said(self, time: int, name: str, step: Said) -> Iterator[Record]:
         message = step.message
@@ -119,28 +135,36 @@ class _Story:
             else:
                 yield Happened(time, "observe", name, variable, tuple(weights.tolist()))
 
-    def header(self, outline: Outline, records: int) -> Header:
+    def header(self, records: int) -> Header:
+        outline = self._pieces.outline
         nodes = [course.life.node for course in self._courses.values()]
         witnesses = {name: course.witness() for name, course in self._courses.items()}
         beliefs = _beliefs(outline, witnesses.values())
         missing = [vertex.name for vertex in outline.vertices if vertex.name not in self._courses]
-        missing += sorted({node.part.following for node in nodes if node.part} - {*missing, *self._courses})
-        status = Status.INCOMPLETE if missing else self._status(witnesses, beliefs)
-        whole = next((node.part.whole for node in nodes if node.part), None)
+        missing += sorted({node.place.following for node in nodes if node.place} - {*missing, *self._courses})
+        stale = tuple(self._stale())
+        status = Status.INCOMPLETE if missing or stale else self._status(witnesses, beliefs)
+        whole = next((node.place.whole for node in nodes if node.place), None)
         summary = f"{status}: method {whole.method if whole else nodes[0].method}, "
         summary += f"{count(len(self._orders), 'message')} recorded by {count(len(nodes), 'node')}"
         if missing:
             summary += f"; there is no record of {first_few(missing, _MOST_NAMED)}"
         damping = _damping({node.settings.damping for node in nodes})
         name = whole.name if whole else ""
-        return Header(FORMAT, VERSION, name, status, summary, records, outline, beliefs, damping=damping)
+        return Header(
+            FORMAT, VERSION, name, status, summary, records, outline, beliefs, damping=damping, stale=stale
+        )
+
+    def _stale(self) -> Iterator[tuple[str, str]]:
+        courses = self._courses
+        for name, course in courses.items():
+            for other in course.node.neighbours:
+                said = course.said.get(other)
+                if not (said and other in courses and courses[other].held.messages.get(name) == said):
+                    yield name, other
 
     def _status(self, witnesses: dict[str, Witness], beliefs: tuple[tuple[float, ...], ...]) -> Status:
         courses = self._courses
-        for name, course in courses.items():
-            for other in course.life.node.neighbours:
-                if other not in course.said or course.said[other] != courses[other].held.messages.get(name):
-                    return Status.INCOMPLETE
         loopy = any(course.life.node.method == "loopy" for course in courses.values())
         if unsettled := [
             course for name, course in courses.items() if not witnesses[name].agrees_with(course.said)

@@ -6,6 +6,7 @@ A neighbour that is in no record gets a stand-in with a level table, so that its
 import heapq
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 
 import numpy as np
 
@@ -14,25 +15,39 @@ from ...graphs.pearl_graph import PearlGraph
 from ...model.frozen import Model
 from ...model.variables import Potential, Variable
 from ...node import local
-from ...node.lone_cluster import Cluster, Member, Scope
+from ...node.lone_cluster import Cluster, Scope
 from ...node.mailbox import DOUBLE, Port
 from ...node.node import Node
+from ...node.tables import Part
 from ..record import outline
-from ..record.outline import Edge, Outline, Table, Vertex, outline_of
+from ..record.outline import Edge, Outline, Table, Vertex, outline_of, tables_of
 
 
-def piece_together(nodes: Mapping[str, Node]) -> Outline:
-    parents = _parents_in_order(nodes)
-    clusters = {name: node.cluster for name, node in nodes.items() if node.cluster}
-    if not clusters:
-        return outline_of(PearlGraph(_model(nodes, parents)))
-    if len(clusters) < len(nodes):
-        raise FormatError("the records mix clusters with other nodes")
-    return _outline_of_clusters(nodes, clusters, parents)
+class Pieces:
+    """The ``outline`` that some nodes make."""
+
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        parents = _parents_in_order(nodes)
+        clusters = {name: node.cluster for name, node in nodes.items() if node.cluster}
+        if 0 < len(clusters) < len(nodes):
+            raise FormatError("the records mix clusters with other nodes")
+        self._model = None if clusters else _model(nodes, parents)
+        self.outline = (
+            outline_of(PearlGraph(self._model))
+            if self._model
+            else _outline_of_clusters(nodes, clusters, parents)
+        )
+        self._numbers = {variable.name: v for v, variable in enumerate(self.outline.variables)}
+
+    def tables(self, node: Node) -> tuple[Table, ...]:
+        """Those of a node whose tables may have been replaced."""
+        if self._model:
+            return tuple(tables_of(self._model, _part(node)))
+        return tuple(_tables_of_cluster(node, self._numbers))
 
 
 def _parents_in_order(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
-    """The parents of every node, stand-ins too. Parents come first, and otherwise the order is the network's."""
+    """The parents of every node, stand-ins too. Parents come first; otherwise the order is the network's."""
     parents = {name: list(node.parents) for name, node in nodes.items()}
     for name, node in nodes.items():
         for other, port in node.mailbox.ports.items():
@@ -45,7 +60,7 @@ def _parents_in_order(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
         for child in set(node.children) - nodes.keys():
             parents[child].append(name)
 
-    numbers = {name: node.part.number for name, node in nodes.items() if node.part}
+    numbers = {name: node.place.number for name, node in nodes.items() if node.place}
     sorter = TopologicalSorter(parents)
     try:
         sorter.prepare()
@@ -63,7 +78,15 @@ def _parents_in_order(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
 
 
 def _size(port: Port) -> int:
-    return (port.span.stop - port.span.start) // DOUBLE
+    return int(port.span.stop - port.span.start) // DOUBLE
+
+
+def _part(node: Node) -> Part:
+    if not node.variables:
+        return Potential(node.name, node.parents, node.cpt[..., 0])
+    states = node.vertex.variables[0].states
+    is_markov = not node.parents and len(states) > 1 and (node.cpt == 1).all()
+    return Variable(node.name, states, node.parents, None if is_markov else local.distribution(node.vertex))
 
 
 def _model(nodes: Mapping[str, Node], parents: Mapping[str, list[str]]) -> Model:
@@ -71,15 +94,12 @@ def _model(nodes: Mapping[str, Node], parents: Mapping[str, list[str]]) -> Model
     variables: dict[str, Variable] = {}
     factors = []
     for name, causes in parents.items():
-        node = nodes.get(name)
         shape = [len(variables[cause].states) for cause in causes]
-        if node and node.variables:
-            cpt = local.distribution(node.vertex)
-            is_markov = not causes and (node.cpt == 1).all() and node.cpt.size > 1
-            states = node.vertex.variables[0].states
-            variables[name] = Variable(name, states, tuple(causes), None if is_markov else cpt)
-        elif node:
-            factors.append(Potential(name, tuple(causes), node.cpt.reshape(shape)))
+        part = _part(nodes[name]) if name in nodes else None
+        if isinstance(part, Variable):
+            variables[name] = part
+        elif part:
+            factors.append(part)
         elif name in sizes:
             states = tuple(f"state {number}" for number in range(1, sizes[name] + 1))
             variables[name] = Variable(
@@ -98,30 +118,43 @@ def _outline_of_clusters(
     members = dict.fromkeys([*held, *(member for cluster in in_order for member in cluster.variables)])
     if len(set(held)) < len(held) or len({member.name for member in members}) < len(members):
         raise FormatError("the records are not of one network: their clusters disagree about a variable")
-    numbers: dict[Member, int] = {member: v for v, member in enumerate(members)}
+    numbers = {member.name: v for v, member in enumerate(members)}
     places = {name: place for place, name in enumerate(parents)}
-
-    def scope_in(cluster: Cluster, scope: Scope) -> Scope:
-        return tuple(numbers[cluster.variables[v]] for v in scope)
 
     tables: dict[str, list[Table]] = {name: [] for name in parents}
     edges: dict[tuple[int, int], Scope] = {}  # by child and parent
     for name, cluster in clusters.items():
-        values = iter(nodes[name].vertex.table.tolist())
-        for own in cluster.tables:
-            entries = tuple(next(values) for _ in range(cluster.size(own.scope)))
-            tables[name].append(Table(own.name, scope_in(cluster, own.scope), entries, own.conditional))
+        tables[name] = _tables_of_cluster(nodes[name], numbers)
         for separator in (*cluster.children, *cluster.parents):
-            scope = scope_in(cluster, separator.scope)
+            scope = _scope_in(cluster, separator.scope, numbers)
             parent, child = sorted([places[name], places[separator.neighbour]])
             edges[child, parent] = scope
             if separator.neighbour not in clusters:
                 level = (1.0,) * cluster.size(separator.scope)
                 tables[separator.neighbour].append(Table("a node with no record", scope, level, False))
 
-    holds = {name: scope_in(cluster, cluster.holds) for name, cluster in clusters.items()}
+    holds = {name: _scope_in(cluster, cluster.holds, numbers) for name, cluster in clusters.items()}
     return Outline(
         tuple(outline.Variable(member.name, member.states) for member in members),
         tuple(Vertex(name, "cluster", holds.get(name, ()), tuple(tables[name])) for name in parents),
         tuple(Edge(parent, child, scope) for (child, parent), scope in sorted(edges.items())),
     )
+
+
+def _scope_in(cluster: Cluster, scope: Scope, numbers: Mapping[str, int]) -> Scope:
+    return tuple(numbers[cluster.variables[v].name] for v in scope)
+
+
+def _tables_of_cluster(node: Node, numbers: Mapping[str, int]) -> list[Table]:
+    cluster = node.cluster
+    assert cluster
+    values = iter(node.vertex.table.tolist())
+    return [
+        Table(
+            own.name,
+            _scope_in(cluster, own.scope, numbers),
+            tuple(islice(values, cluster.size(own.scope))),
+            own.role in ("table", "link"),
+        )
+        for own in cluster.tables
+    ]

@@ -37,7 +37,7 @@ class Whole(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=
         return f"the network cut into other clusters ({other.layout}, not {self.layout})"
 
 
-class Part(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+class Place(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """A node's place in the whole."""
 
     whole: Whole
