@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -187,6 +188,16 @@ def bad_addresses():
             pn.propagate(GRID, workers=2, address=address)
     with pytest.raises(pn.OptionError, match="no Ray answers"):
         pn.propagate(GRID, workers=2, address="127.0.0.1:6379")
+
+
+def the_manual():
+    """The Python examples of docs/ray.md."""
+    page = Path(__file__).parents[1] / "docs" / "ray.md"
+    namespace = {"__name__": "__main__"}
+    for code in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S):
+        exec(compile(code, str(page), "exec"), namespace)
+    assert (namespace["result"].status, namespace["result"].details["workers"]) == ("converged", 2)
+    assert len(namespace["statuses"]) == 10
 
 
 if __name__ == "__main__":

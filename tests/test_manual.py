@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+APART = {"mqtt.md", "ray.md"}  # their examples need a broker or a Ray, and run in cluster/
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.M | re.S)
 
@@ -21,8 +22,10 @@ DEMOS = {
     "explaining_away": "P(Sprinkler) = 0.208791",
     "flu": "P(Flu) rises from 0.100 to 0.656",
     "hidden_markov_model": "0.883",
+    "inside_asyncio": "P(Flu) = 0.655768",
     "lossy_sensors": "incomplete",
     "lying_node": "The message from Fever to Flu is not",
+    "moving_target": "censor",
     "naive_bayes": "P(spam) = 0.921",
     "noisy_or_and_certainty": "P = 0.106905",
     "one_loop_four_ways": "sampled",
@@ -35,7 +38,9 @@ DEMOS = {
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda page: page.name
+    "page",
+    [p for p in PAGES if EXAMPLE.search(p.read_text()) and p.name not in APART],
+    ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     """Python blocks share one namespace. In console blocks, the lines after a `$` are commands."""

@@ -10,7 +10,7 @@ from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Graph
 from ..model.labels import Label, spell
 from ..options import TASKS, NodeOptions, Settings, check_settings
-from .lone_cluster import cluster_vertex, cut_out, families_of
+from .lone_cluster import cluster_vertex, cut_out
 from .node import ASYNCHRONOUSLY, BY_PEARLS_RULE, Node, NodeSettings
 from .own_tables import own_families
 from .place import Method, Place, Whole, digest, fingerprint
@@ -79,11 +79,10 @@ class Splitter:
             cluster, table = cut_out(graph, vertex)
             node = Node(cluster_vertex(graph.names[vertex], cluster, table), settings)
             node.cluster = cluster
-            node.families = families_of(cluster)
         else:
             shared = graph.vertex(vertex)
             node = Node(shared._replace(spec=shared.spec.copy(), table=shared.table.copy()), settings)
-            node.families = own_families(graph, vertex)
+        node.families = own_families(graph, vertex)
         node.place = Place(self.whole(method), vertex, graph.names[(vertex + 1) % graph.size])
         return node
 

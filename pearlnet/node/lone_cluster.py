@@ -5,7 +5,6 @@ Kernels have no bounds checks, so the spec is always built here, from a descript
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -14,35 +13,22 @@ from ..errors import MessageError
 from ..graphs.clique_blocks import FREE, spec_room, write_tail
 from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Vertex
-from ..model.frozen import Model
-from ..model.variables import Variable
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, starts
 from ..rules.spec import CLIQUE, FIRST_CHILD, FIRST_PARENT, write_header
-from .own_tables import OwnFamily
+from .own_tables import Labels
 from .place import Count
-from .tables import Family, chain_of
 
 Scope = tuple[Count, ...]  #: positions in the cluster's ``variables``; the last changes fastest
-Role = Literal["table", "link", "weights", "factor"]
 
 _MOST_BITS = 47  # of a cluster's number of entries
 _MOST_CELLS = 2**28  # in its spec or in its messages; a short description must not ask for all memory
 
 
-class Member(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
-    """A variable of the cluster, or a link in a gate's chain."""
-
-    name: str
-    states: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
-
-
 class OwnTable(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     name: str
     scope: Scope
-    #: "table" is P(last variable | the others), and "link" such a piece of a large gate. "weights" is what a
-    #: variable of a Markov network has in its place.
-    role: Role
+    conditional: bool  #: whether it is P(last variable | the others), rather than a factor
 
 
 class Separator(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
@@ -53,7 +39,7 @@ class Separator(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fie
 class Cluster(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """The shape of a cluster. The numbers of its ``tables`` lie end to end in the vertex's table."""
 
-    variables: tuple[Member, ...]
+    variables: tuple[Labels, ...]  #: the links of a large gate's chain too
     holds: Scope  #: the variables whose evidence and belief are here
     tables: tuple[OwnTable, ...]
     children: tuple[Separator, ...]
@@ -61,21 +47,6 @@ class Cluster(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_field
 
     def size(self, scope: Scope) -> int:
         return math.prod(len(self.variables[v].states) for v in scope)
-
-
-def families_of(cluster: Cluster) -> list[OwnFamily]:
-    """The tables that a cluster can replace by itself."""
-    variables = [Variable(member.name, member.states, (), None) for member in cluster.variables]
-    families = []
-    start = 0
-    for own in cluster.tables:
-        scope = [variables[v] for v in own.scope]
-        if own.role == "factor":
-            families.append(OwnFamily(Family(own.name, scope, None), start))
-        elif own.role != "link":
-            families.append(OwnFamily(Family(own.name, scope[:-1], scope[-1]), start))
-        start += cluster.size(own.scope)
-    return families
 
 
 def cut_out(graph: ClusterGraph, vertex: int) -> tuple[Cluster, Floats]:
@@ -94,7 +65,9 @@ def cut_out(graph: ClusterGraph, vertex: int) -> tuple[Cluster, Floats]:
     numbers = [np.empty(0)]
     for f in graph.vertex_families(vertex):
         scope = scope_of(families.scope[families.scope_at[f] : families.scope_at[f + 1]].tolist())
-        tables.append(OwnTable(model.family_name(f), scope, _role(model, f)))
+        is_variable = f < len(model.variables)
+        conditional = model.variables[f].cpt is not None if is_variable else f >= len(model.scopes)
+        tables.append(OwnTable(model.family_name(f), scope, conditional))
         numbers.append(families.tables[families.table_at[f] : families.table_at[f + 1]])
         if (
             f < len(model.variables) and model.cards[f] == 1
@@ -108,17 +81,9 @@ def cut_out(graph: ClusterGraph, vertex: int) -> tuple[Cluster, Floats]:
         for slot, neighbour in enumerate(whole.neighbours, first_port)
     )
     children = whole.spec[FIRST_PARENT] - whole.spec[FIRST_CHILD]
-    members = tuple(Member(model.variable_name(v), model.variable_states(v)) for v in positions)
+    members = tuple(Labels(model.variable_name(v), model.variable_states(v)) for v in positions)
     cluster = Cluster(members, scope_of(held), tuple(tables), separators[:children], separators[children:])
     return cluster, np.concatenate(numbers)
-
-
-def _role(model: Model, family: int) -> Role:
-    if family >= len(model.scopes) or (family in model.gates and len(chain_of(model, family)) > 1):
-        return "link"
-    if family >= len(model.variables):
-        return "factor"
-    return "weights" if model.variables[family].cpt is None else "table"
 
 
 def cluster_vertex(name: str, cluster: Cluster, table: Floats) -> Vertex:
@@ -155,8 +120,7 @@ def cluster_vertex(name: str, cluster: Cluster, table: Floats) -> Vertex:
         *_flatten(tables),
         starts(np.array(table_sizes, np.int64)),
     )
-    held = [cluster.variables[v] for v in cluster.holds]
-    variables = [Variable(member.name, member.states, (), None) for member in held]
+    variables = [cluster.variables[v].variable() for v in cluster.holds]
     neighbours = [separator.neighbour for separator in separators]
     return Vertex(name, neighbours, spec[:length].copy(), table, variables)
 
@@ -174,7 +138,7 @@ def _check_names(what: str, name: str, cluster: Cluster) -> None:
 
 def _check_scopes(what: str, cluster: Cluster, scopes: list[Scope]) -> None:
     repeats = any(len(set(scope)) < len(scope) for scope in scopes)
-    lacks_a_child = any(not own.scope and own.role != "factor" for own in cluster.tables)
+    lacks_a_child = any(own.conditional and not own.scope for own in cluster.tables)
     if repeats or lacks_a_child or set().union(*scopes) != set(range(len(cluster.variables))):
         raise MessageError(f"{what} has tables or messages that do not fit its variables")
     if sum(math.log2(len(member.states)) for member in cluster.variables) > _MOST_BITS:

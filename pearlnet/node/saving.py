@@ -29,13 +29,12 @@ from ..rules.spec import (
     write_header,
 )
 from .lone import lone_settings
-from .lone_cluster import Cluster, cluster_vertex, families_of
+from .lone_cluster import Cluster, cluster_vertex
 from .mailbox import UNKNOWN, Mailbox, Port
 from .message import Message, check_packed, decode, from_wire, is_counter, to_wire
 from .node import Node
 from .own_tables import OwnFamily
 from .place import Count, Place
-from .tables import Family
 from .zeros import Zeros
 
 FORMAT = 2
@@ -86,7 +85,7 @@ class SavedNode(_Saved):
     revision: Count
     zeros: Zeros = Zeros.ON_A_LOOP
     forgotten: tuple[str, ...] = ()  #: neighbours whose last message is only a stand-in
-    parent_states: tuple[tuple[str, ...], ...] | None = None  #: their labels, if it is no cluster
+    families: tuple[OwnFamily, ...] = ()
     place: Place | None = None
     cluster: Cluster | None = None
 
@@ -126,7 +125,7 @@ def save(node: Node) -> bytes:
         revision=mailbox.revision,
         zeros=node.settings.zeros,
         forgotten=tuple(port.neighbour for port in mailbox.in_order if port.is_forgotten),
-        parent_states=_parent_states(node),
+        families=tuple(node.families),
         place=node.place,
         cluster=node.cluster,
     )
@@ -148,7 +147,7 @@ def restore(data: bytes, kind: type[N]) -> N:
 
     node.place = saved.place
     node.cluster = saved.cluster
-    node.families = families_of(saved.cluster) if saved.cluster else _families(node, saved)
+    node.families = saved.families
     mailbox = node.mailbox
     what = f"the saved node {node.name!r:.60}"
     evidence = check_packed(from_wire(saved.evidence, what), what)
@@ -170,23 +169,6 @@ def restore(data: bytes, kind: type[N]) -> N:
     mailbox.spoken = saved.spoken
     mailbox.has_news = saved.pending or node.method == "pearl" or len(node.said) < len(mailbox.ports)
     return node
-
-
-def _parent_states(node: Node) -> tuple[tuple[str, ...], ...] | None:
-    if node.cluster or not node.families:
-        return None
-    return tuple(parent.states for parent in node.families[0].family.parents)
-
-
-def _families(node: Node, saved: SavedNode) -> list[OwnFamily]:
-    labels = saved.parent_states
-    if labels is None:
-        return []
-    sizes = [size for _, size in saved.blueprint.parents]
-    if [len(states) for states in labels] != sizes or [len(set(states)) for states in labels] != sizes:
-        raise MessageError(f"the saved node {node.name!r:.60} has labels that do not fit its parents")
-    parents = [Variable(name, states, (), None) for name, states in zip(node.parents, labels, strict=True)]
-    return [OwnFamily(Family(node.name, parents, next(iter(node.vertex.variables), None)))]
 
 
 def _evidence_cells(node: Node) -> int:

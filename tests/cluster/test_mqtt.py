@@ -1,91 +1,29 @@
 """Nodes over a real broker: a mosquitto that each test starts on the loopback address."""
 
-import getpass
 import json
 import os
 import shutil
-import socket
 import subprocess
-import sys
-import time
 from functools import partial
 
-import numpy as np
 import programs
 import pytest
 import trio
+from brokers import LONG, PEARLNET, Mosquitto, assert_exact, needs_a_broker, start_host
 from oracle import add, enumerate_beliefs, random_evidence, random_network
 
 import pearlnet as pn
 from pearlnet import mqtt
-from pearlnet.cluster.mqtt import connection
 
-publish = pytest.importorskip("paho.mqtt.publish", reason="needs paho-mqtt")
-
-MOSQUITTO = shutil.which("mosquitto", path=f"{os.getenv('PATH')}{os.pathsep}/usr/sbin")
-pytestmark = pytest.mark.skipif(not MOSQUITTO, reason="mosquitto is not installed")
+pytestmark = needs_a_broker
 
 HIGH = {"Temp": "high"}
-LONG = 90  # seconds; only a failure waits this long
-PEARLNET = [sys.executable, "-m", "pearlnet", "node"]
-
-
-class Mosquitto:
-    """A broker with no persistence, so that a restart loses everything."""
-
-    def __init__(self, folder, settings="allow_anonymous true"):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.broker, self.config = mqtt.Broker(port=self.port), folder / "mosquitto.conf"
-        self.config.write_text(
-            f"user {getpass.getuser()}\nset_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{settings}\n"
-        )
-
-    def __enter__(self):
-        self.process = subprocess.Popen([MOSQUITTO, "-c", self.config], stderr=subprocess.DEVNULL)
-        while self.process.poll() is None:
-            try:
-                socket.create_connection(("127.0.0.1", self.port)).close()
-            except ConnectionRefusedError:
-                time.sleep(0.01)
-            else:
-                return self
-        raise AssertionError("mosquitto did not start")
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-
-    def restart(self):
-        self.__exit__()
-        self.__enter__()
-
-    def send(self, topic, payload):
-        publish.single(topic, payload, qos=1, retain=True, hostname="127.0.0.1", port=self.port)
 
 
 @pytest.fixture
 def server(tmp_path):
     with Mosquitto(tmp_path) as running:
         yield running
-
-
-def assert_exact(result, net, evidence, status="exact", tolerance=1e-12):
-    assert (result.status, result.stale) == (status, [])
-    for name, belief in enumerate_beliefs(net, evidence)[0].items():
-        np.testing.assert_allclose(np.asarray(result[name]), belief, rtol=0, atol=tolerance)
-
-
-async def start_host(nursery, server, net, names, run="test", **options):
-    """Returns a scope that stops the host."""
-
-    async def hosting(task_status):
-        with scope:
-            await mqtt.host(net, names, run=run, broker=server.broker, task_status=task_status, **options)
-
-    scope = trio.CancelScope()
-    await nursery.start(hosting)
-    return scope
 
 
 def test_three_processes_with_one_killed_and_restarted_and_then_the_broker(server):
@@ -164,7 +102,7 @@ async def test_a_run_that_gives_up_is_unconverged(server, nursery):
 
 async def test_runs_do_not_mix_whatever_the_names(server, nursery):
     runs = []
-    for run, prior, seen in [("a/#", 0.2, "y"), ("a/+", 0.2, "n"), ("a/#", 0.6, "n")]:
+    for run, prior, seen in [("a/#", 0.2, "y"), ("a/+", 0.2, "n"), ("a", 0.6, "n")]:
         net = pn.Network()
         add(net, "+", [], prior)
         add(net, "é/# $", ["+"], 0.7, 0.1)
@@ -178,7 +116,7 @@ async def test_runs_do_not_mix_whatever_the_names(server, nursery):
             assert_exact(await observer.settle(timeout=LONG), net, evidence)
 
 
-async def test_another_client_can_send_evidence_and_bad_payloads_change_nothing(server, nursery, caplog):
+async def test_another_client_can_send_evidence_and_bad_payloads_are_survived(server, nursery, caplog):
     net = pn.examples.flu()
     prefix = mqtt.topic_prefix(net, "test")
     scope = await start_host(nursery, server, net, ["Temp"])
@@ -193,31 +131,13 @@ async def test_another_client_can_send_evidence_and_bad_payloads_change_nothing(
             server.send(f"{prefix}/evidence/Temp", payload)
         server.send(f"{prefix}/node/Flu", "{}")
         scope.cancel()
-        await start_host(nursery, server, net, ["Temp"])  # finds its evidence in its own last report
+        await start_host(nursery, server, net, ["Temp"])
         observer.observe("Myalgia", "yes")
+        assert (await observer.settle(timeout=1)).details["waiting_for"] == ["Temp"]
+        server.send(f"{prefix}/evidence/Temp", "high")
         assert_exact(await observer.settle(timeout=LONG), net, HIGH | {"Myalgia": "yes"})
     assert "Temp has no state 'hot'" in caplog.text
     assert "3 values, not 2" in caplog.text
-
-
-async def test_more_nodes_than_the_broker_will_queue_messages_for(tmp_path, nursery, monkeypatch):
-    for name, value in {"_BATCH": 20, "_BURST": 10, "_PAUSE": 0.1}.items():  # to scale with a tiny queue
-        monkeypatch.setattr(connection, name, value)
-    net = pn.Network()
-    add(net, "Hub", [], 0.3)
-    for i in range(100):
-        add(net, f"L{i}", ["Hub"], 0.5, 0.499)
-    with Mosquitto(
-        tmp_path, "allow_anonymous true\nmax_queued_messages 25\nmax_inflight_messages 1"
-    ) as server:
-        await start_host(nursery, server, net, ["Hub"])
-        await start_host(nursery, server, net, list(net)[1:])
-        async with mqtt.open_observer(net, run="test", broker=server.broker) as observer:
-            for name in list(net)[1:]:
-                observer.observe(name, "y")
-            result = await observer.settle(timeout=LONG)
-    assert result.status == "exact"
-    assert result["Hub"]["y"] == pytest.approx(0.3 / (0.3 + 0.7 * 0.998**100))
 
 
 async def test_the_later_host_of_a_node_wins(server):

@@ -57,6 +57,7 @@ def test_a_private_ray_tries_only_loopback_and_survives_a_killed_worker(play, tm
         "bad_addresses",
         "interrupted_and_then_a_ray_of_ones_own",
         "bench",
+        "the_manual",
         pytest.param("impossible_evidence", marks=pytest.mark.slow),
         pytest.param("interrupted_during_start_up", marks=pytest.mark.slow),
         pytest.param("killed_caller", marks=pytest.mark.slow),

@@ -116,7 +116,7 @@ async def test_a_large_gate_a_new_table_and_a_forgotten_neighbour(method, tmp_pa
 
     async with serving(tmp_path, build(0.2).nodes(method=method), program=programs.honest) as run:
         run.observe({"Gate": "y"})
-        holder = next(node for node in run.nodes.values() for own in node.families if own.family.name == "C0")
+        holder = next(node for node in run.nodes.values() for own in node.families if own.name == "C0")
         await trio.sleep(1)
         holder.set_table([0.5, 0.5], variable="C0")
         holder.set_table([0.9, 0.1], variable="C0")

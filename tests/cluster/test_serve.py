@@ -39,6 +39,32 @@ async def test_what_is_observed_and_resent_goes_through_the_program(program, bel
     assert rain.belief["yes"] == pytest.approx(belief)
 
 
+async def test_a_node_saved_between_observe_and_start_speaks_when_served(nursery, autojump_clock):
+    rain, wet = pn.examples.rain().nodes().values()
+    wet.observe("yes")
+    send, receive = trio.open_memory_channel(1)
+    await nursery.start(pn.serve, pn.Node.from_bytes(wet.to_bytes()), trio.open_memory_channel(0)[1], send)
+    with trio.fail_after(1):
+        rain.receive(await receive.receive())
+    assert rain.belief["yes"] == pytest.approx(0.75)
+
+
+async def test_an_event_under_way_does_not_undo_a_later_observation(nursery, autojump_clock):
+    async def slow(node, inbox, channels):
+        async for event in inbox:
+            await trio.sleep(1 if event.kind == "evidence" else 0)
+            for message in node.handle(event):
+                channels[message.receiver].send_nowait(message)
+
+    rain, wet = await serve_rain_and_wet(nursery, {"Wet": slow})
+    await trio.sleep(10)
+    wet.observe("no")
+    await trio.sleep(0.5)
+    wet.observe("yes")
+    await trio.sleep(10)
+    assert rain.belief["yes"] == pytest.approx(0.75)
+
+
 async def test_a_tick_is_the_interval(nursery, autojump_clock):
     woken = []
 

@@ -90,7 +90,7 @@ def test_a_saved_node_keeps_a_new_table_a_forgotten_neighbour_and_its_labels(met
     net = pn.examples.flu()
     nodes = shipped(net, method=method)
     drive(nodes, observe(nodes, {"Temp": "high"}) + start(nodes))
-    holder = next(node for node in nodes.values() for own in node.families if own.family.name == "Myalgia")
+    holder = next(node for node in nodes.values() for own in node.families if own.name == "Myalgia")
     messages = holder.set_table({"yes": [0.5, 0.5], "no": [0.5, 0.5]}, variable="Myalgia")
     messages += observe(nodes, {"Myalgia": "yes"})  # which now says nothing
     nodes[holder.name] = pn.Node.from_bytes(holder.to_bytes())

@@ -18,7 +18,7 @@ from ...node import local
 from ...node.lone_cluster import Cluster, Scope
 from ...node.mailbox import DOUBLE, Port
 from ...node.node import Node
-from ...node.tables import Part
+from ...node.tables import Definition
 from ..record import outline
 from ..record.outline import Edge, Outline, Table, Vertex, outline_of, tables_of
 
@@ -42,7 +42,7 @@ class Pieces:
     def tables(self, node: Node) -> tuple[Table, ...]:
         """Those of a node whose tables may have been replaced."""
         if self._model:
-            return tuple(tables_of(self._model, _part(node)))
+            return tuple(tables_of(self._model, _definition(node)))
         return tuple(_tables_of_cluster(node, self._numbers))
 
 
@@ -81,7 +81,7 @@ def _size(port: Port) -> int:
     return int(port.span.stop - port.span.start) // DOUBLE
 
 
-def _part(node: Node) -> Part:
+def _definition(node: Node) -> Definition:
     if not node.variables:
         return Potential(node.name, node.parents, node.cpt[..., 0])
     states = node.vertex.variables[0].states
@@ -95,11 +95,11 @@ def _model(nodes: Mapping[str, Node], parents: Mapping[str, list[str]]) -> Model
     factors = []
     for name, causes in parents.items():
         shape = [len(variables[cause].states) for cause in causes]
-        part = _part(nodes[name]) if name in nodes else None
-        if isinstance(part, Variable):
-            variables[name] = part
-        elif part:
-            factors.append(part)
+        definition = _definition(nodes[name]) if name in nodes else None
+        if isinstance(definition, Variable):
+            variables[name] = definition
+        elif definition:
+            factors.append(definition)
         elif name in sizes:
             states = tuple(f"state {number}" for number in range(1, sizes[name] + 1))
             variables[name] = Variable(
@@ -154,7 +154,7 @@ def _tables_of_cluster(node: Node, numbers: Mapping[str, int]) -> list[Table]:
             own.name,
             _scope_in(cluster, own.scope, numbers),
             tuple(islice(values, cluster.size(own.scope))),
-            own.role in ("table", "link"),
+            own.conditional,
         )
         for own in cluster.tables
     ]
