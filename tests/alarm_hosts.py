@@ -51,7 +51,7 @@ class AlarmHosts:
 
     def assert_exact(self, *arguments, **more_evidence):
         answer = self.ask(*arguments)
-        assert answer["status"] == "exact", answer
+        assert answer["status"] == "exact", (answer["waiting_for"], answer["problems"], answer["stale"][:5])
         expected = pn.infer(pn.load(self.network), {"BP": "LOW", **more_evidence}, method="elimination")
         for name, belief in expected.items():
             np.testing.assert_allclose(list(answer["beliefs"][name].values()), np.asarray(belief), atol=1e-12)

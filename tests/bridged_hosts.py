@@ -35,7 +35,12 @@ def lossy_namespace(stack, number):
         f"ip link add port{number} type veth peer name eth0 netns {holder.pid}",
         f"ip link set port{number} master bridge0 up",
     )
-    run(f"ip address add 10.77.0.{10 + number}/24 dev eth0", "ip link set eth0 up", inside=inside)
+    run(
+        f"ip address add 10.77.0.{10 + number}/24 dev eth0",
+        "ip link set eth0 up",
+        "ip link set lo up",
+        inside=inside,
+    )
     drop_on_arrival(inside, "iifname eth0")
     return inside
 

@@ -34,17 +34,13 @@ class Split:
         graph = self.graph
         chosen: Iterable[int] = range(graph.size)
         if labels is not None:
-            names = {self._known(spell(label)) for label in labels}
+            names = {spell(label) for label in labels}
+            if unknown := names.difference(graph.names, graph.model.names):
+                name = min(unknown)
+                raise UnknownName(f"there is no variable or factor {name!r}; {hint(name, graph.model.names)}")
             owners = _owners(graph)
             chosen = [v for v in chosen if graph.names[v] in names or owners[v] in names]
         return [self._splitter.node(v, self.method, self._timing) for v in chosen]
-
-    def _known(self, name: str) -> str:
-        if name not in self.graph.numbers and name not in self.graph.model.names:
-            raise UnknownName(
-                f"there is no variable or factor {name!r}; {hint(name, self.graph.model.names)}"
-            )
-        return name
 
 
 def _owners(graph: Graph) -> list[str]:

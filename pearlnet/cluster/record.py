@@ -23,6 +23,7 @@ from ..system.files import FilePath, naming
 FORMAT = "pearlnet-record"
 VERSION = 1
 OPENING = b'{"type":"began","format":"pearlnet-record"'  #: of every record, and of every life in it
+_LONGEST_LINE = 2**26  # bytes that are read of a file that may be anything
 
 
 class Line(msgspec.Struct, frozen=True, kw_only=True):
@@ -135,11 +136,13 @@ def _prepare(path: Path, node: Node | None) -> None:
     """Refuse a file that holds anything else, and end the line that a killed process left unfinished."""
     with path.open("a+b") as file:
         file.seek(0)
-        if not (start := file.read(len(OPENING))):
+        if not (line := file.readline(_LONGEST_LINE)):
             return
-        if not opens_a_record(start):
+        while opens_a_record(line) and not line.startswith(OPENING):  # it was cut short
+            line = file.readline(_LONGEST_LINE)
+        if line and not line.startswith(OPENING):
             raise FormatError("it exists, and is not a record")
-        _check_network(start + file.readline(), node)
+        _check_network(line, node)
         file.seek(-1, os.SEEK_END)
         if file.read(1) != b"\n":
             file.write(b"\n")
@@ -148,7 +151,7 @@ def _prepare(path: Path, node: Node | None) -> None:
 def _check_network(first_line: bytes, node: Node | None) -> None:
     try:
         earlier = Node.from_bytes(msgspec.json.decode(first_line, type=Began).node).place
-    except ValueError:  # it was cut short
+    except (msgspec.DecodeError, ValueError):  # it was cut short
         return
     if earlier and node and node.place and not node.place.whole.fits(earlier.whole):
         raise FormatError(f"it is a record of {node.place.whole.difference(earlier.whole)}")

@@ -86,6 +86,7 @@ async def test_a_merged_log_is_causal_exact_and_ordinary_across_a_crash(seed, tm
         log = await run.log()
     assert_exact(log, net, {name: seen for name, seen in evidence.items() if name not in fresh.variables})
     assert [entry.node for entry in log.events.filter(kind="crash")] == [fresh.name]
+    run.files[0].write_bytes(b"\xef\xbb\xbf" + run.files[0].read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert pn.Log.merge(run.files[::-1] * 2).events == log.events
     log.save(tmp_path / "saved.jsonl")
     assert pn.Log.load(tmp_path / "saved.jsonl").events == log.events
@@ -167,7 +168,7 @@ async def test_a_file_cut_anywhere_or_left_out_never_gives_a_false_status(method
 async def test_what_is_refused_is_left_as_it_was(tmp_path, autojump_clock):
     async with serving(tmp_path, pn.examples.rain().nodes()) as run:
         await trio.sleep(1)
-    (tmp_path / "notes").write_text("precious")
+    (tmp_path / "notes").write_text('{\n  "precious": true\n}')
     for path, words in [(tmp_path / "notes", "is not a record"), (run.files[0], "another version")]:
         before = path.read_bytes()
         with pytest.raises(pn.FormatError, match=words):

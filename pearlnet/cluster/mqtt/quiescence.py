@@ -26,6 +26,11 @@ from .payloads import NO_EVIDENCE, Announcement, Holding, Report, Sighting, read
 from .retained import Follow
 from .topics import Topics
 
+_NOT_HEARD = (
+    "what some nodes said has not been heard: the receiver's host is down or cut off, "
+    "or the broker's access list or limit on size keeps the message from it"
+)
+
 
 class Watch:
     """The latest report of each node, and the latest evidence for each variable."""
@@ -88,8 +93,11 @@ class Watch:
         method = self._whole.method if self._whole.layout else "loopy" if loopy else "pearl"
         answer = Answer(model, method, status, Readout(findings, pack(np.array(beliefs)), None))
         answer.stale = list(self._stale())
-        problems = (self._problem(name, held) for name, held in holdings.items())
-        answer.details = {"waiting_for": list(self._waiting()), "problems": list(filter(None, problems))}
+        waiting = list(self._waiting())
+        problems = [problem for name, held in holdings.items() if (problem := self._problem(name, held))]
+        if answer.stale and not waiting:
+            problems.append(_NOT_HEARD)
+        answer.details = {"waiting_for": waiting, "problems": problems}
         return answer
 
     def follow_variables(self, variables: Iterable[Variable]) -> None:

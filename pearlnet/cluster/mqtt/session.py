@@ -153,10 +153,10 @@ def _client_for(broker: Broker) -> "Client":
 def _open(client: "Client", broker: Broker) -> None:
     try:
         client.connect(*broker.address, keepalive=_KEEP_ALIVE)
+        client.loop_start()
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise Unreachable(f"cannot connect to {broker}: {reason}") from None
-    client.loop_start()
 
 
 def _close(client: "Client") -> None:

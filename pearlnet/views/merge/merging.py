@@ -18,7 +18,7 @@ from ...rules.damping import ADAPTIVE
 from ...simulator.holdings import Holdings
 from ...system.files import FilePath
 from ..record.outline import Outline
-from ..record.transcript import FORMAT, VERSION, Happened, Header, Record, Sent
+from ..record.transcript import FORMAT, VERSION, Happened, Header, Record, Sent, delivery
 from ..text import count, first_few
 from .causal_order import UNRECORDED, Moment, in_causal_order
 from .lives import Changed, Heard, Life, Observed, Said, read_lives
@@ -71,7 +71,9 @@ class _Story:
         elif isinstance(step, Said):
             yield from self._said(time, name, step)
         elif isinstance(step, Heard):
-            yield from self._heard(time, name, step.message)
+            yield from delivery(
+                time, name, self._orders[step.message], self._courses[name].held.take(step.message)
+            )
         elif isinstance(step, Observed):
             yield from self._observed(time, name, step)
         elif isinstance(step, Changed):
@@ -113,16 +115,6 @@ class _Story:
         self._orders[message] = order = len(self._orders) + 1
         values = tuple(np.frombuffer(message.data).tolist())
         yield Sent(order, time, message.kind, name, message.receiver, values, step.occasion)  # type: ignore[arg-type]
-
-    def _heard(self, time: int, name: str, message: Message) -> Iterator[Record]:
-        order = self._orders[message]
-        fate = self._courses[name].held.take(message)
-        if fate.reset:
-            yield Happened(time, "reset", name, reason=f"#{order} {fate.reset}")
-        if fate.ignored:
-            yield Happened(time, "ignore", name, message=order, reason=f"it {fate.ignored}")
-        else:
-            yield Happened(time, "receive", message=order)
 
     def _observed(self, time: int, name: str, step: Observed) -> Iterator[Record]:
         evidence = self._courses[name].evidence
