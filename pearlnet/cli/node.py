@@ -44,7 +44,7 @@ class _Job(NamedTuple):
 
 
 @click.command()
-@click.argument("first", metavar="FILE.node... | NETWORK")
+@common.network_argument
 @click.argument("rest", nargs=-1, metavar="[NODE]...")
 @click.option("--run", required=True, metavar="NAME", help="The run to join. Runs do not mix.")
 @click.option("--all", "host_all", is_flag=True, help="Host every node.")
@@ -65,7 +65,7 @@ class _Job(NamedTuple):
 @click.option("--cert-file", metavar="FILE", help="TLS: this client's certificate.")
 @click.option("--key-file", metavar="FILE", help="TLS: its private key.")
 def command(
-    first: str,
+    network: str,
     rest: Sequence[str],
     run: str,
     host_all: bool,
@@ -82,21 +82,22 @@ def command(
       pearlnet node flu Flu Myalgia --run ward &
       pearlnet node flu Pneumonia Fever Temp --run ward &
       pearlnet node flu --run ward -e Temp=high --wait
+      pearlnet node parts/Flu.node parts/Myalgia.node --run clinic &
 
-    In place of a network and names, a host can be given just its own files from `pearlnet split`.
+    In place of NETWORK and names, a host can be given just its own .node files from `pearlnet split`.
     It runs until it is stopped or, with --wait, until the run is quiescent.
     """
     import trio
 
     options = read_options({name: typed.pop(name) for name in _NODE_OPTIONS})
     source: Network | list[Node]
-    if first.lower().endswith(NODE_SUFFIX):
-        source = [load_node(path) for path in dict.fromkeys([first, *rest])]
+    if network.lower().endswith(NODE_SUFFIX):
+        source = [load_node(path) for path in dict.fromkeys([network, *rest])]
         names = None
         for name in options.keys() & SplitOptions.__annotations__:
             raise OptionError(f"{flag_of(name)} goes with `pearlnet split`; a node file keeps its options")
     else:
-        source = common.open_network(first)
+        source = common.open_network(network)
         names = _node_names(source, rest, host_all)
         _changes(source, evidence, retract)  # so that a mistake shows before anything is hosted
     if options and names == []:

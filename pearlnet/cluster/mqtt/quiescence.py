@@ -16,6 +16,7 @@ import numpy as np
 from ...answer import Answer, Readout, Status, impossible_at
 from ...errors import EvidenceError, MessageError
 from ...graphs.pearl_graph import PearlGraph
+from ...model.clash import impossible
 from ...model.frozen import Model
 from ...model.variables import Variable
 from ...node.lone import Splitter
@@ -85,8 +86,8 @@ class Watch:
             status = Status.INCOMPLETE
         elif any(report.breaks_the_rule for report in self._reports.values()):
             status = Status.UNCONVERGED  # and its zeros prove nothing
-        elif impossible := [model.numbers[name] for name, held in holdings.items() if not _is_possible(held)]:
-            raise impossible_at(model.names[max(impossible, key=lambda v: (v in findings, v))])
+        elif ruled_out := [name for name, held in holdings.items() if not _is_possible(held)]:
+            raise impossible(model, findings) if self._model else impossible_at(ruled_out[0])
         elif any(report.gave_up for report in self._reports.values()):
             status = Status.UNCONVERGED
         beliefs = [p for name in model.numbers for p in self._belief(name, holdings.get(name), sightings)]
