@@ -1,6 +1,7 @@
 """Brokers that do no more than MQTT promises, and runs whose processes disagree."""
 
 import json
+import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from oracle import add
 import pearlnet as pn
 from pearlnet import mqtt
 from pearlnet.cluster.mqtt import connection, retained, versions
+from pearlnet.numerics import jit
 
 pytestmark = needs_a_broker
 
@@ -27,6 +29,7 @@ def impatience(monkeypatch):
     for module in (connection, retained, versions):
         monkeypatch.setattr(module, "PAUSE", 0.7)
     monkeypatch.setattr(connection, "_RETRY", 0.05)
+    monkeypatch.setattr(jit._Process, "seconds_left", math.inf)  # a first compile would use up the timeouts
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ import trio
 from ...system.exception_groups import bare_errors
 from .broker import Broker, BrokerError
 from .diagnosis import NO_RETAIN, why_it_hangs_up
-from .retained import PAUSE, Changes, Follow, Reader, log
+from .retained import PAUSE, Changes, Follow, Reader, log, was_stalled
 from .session import HungUp, Session, Unreachable, open_session
 from .topics import Topics
 
@@ -93,9 +93,10 @@ class Connection:
         """``catch_up``, but raise if the broker falls silent."""
         while True:
             progress = self._work_left()
-            with trio.move_on_after(_PATIENCE):
+            deadline = trio.current_time() + _PATIENCE
+            with trio.move_on_at(deadline):
                 return await self.catch_up()
-            if progress == self._work_left():
+            if progress == self._work_left() and not was_stalled(deadline):
                 raise BrokerError(f"{self._broker} {complaint}")
 
     async def run(self) -> None:

@@ -24,6 +24,7 @@ from .session import Session
 log = logging.getLogger("pearlnet")
 
 PAUSE = 2.0  # seconds that an answer may take before it is asked for again, or given up
+_STALL = 0.5  # seconds
 _WINDOW = 32  # topics at a time, at first
 _MARKER = b'{"pearlnet marker": "'
 
@@ -35,6 +36,11 @@ class Follow(NamedTuple):
     silence_matters: bool = False
     is_always_retained: bool = False  #: so that it can be a sentinel
     is_optional: bool = False  #: whether an access list may deny it
+
+
+def was_stalled(deadline: float) -> bool:
+    """Whether this process overslept, as it does while compiling. The broker's answer may then lie unread."""
+    return trio.current_time() > deadline + _STALL
 
 
 class Changes:
@@ -51,10 +57,15 @@ class Changes:
 
     async def until(self, condition: Callable[[], object], seconds: float = float("inf")) -> bool:
         """Wait until the condition holds, or for this long. Returns whether it holds."""
-        with trio.move_on_after(seconds):
-            await trio.lowlevel.checkpoint()
-            while not condition():
+        await trio.lowlevel.checkpoint()
+        deadline = trio.current_time() + seconds
+        while not condition():
+            with trio.move_on_at(deadline):
                 await self.wait()
+            if was_stalled(deadline):
+                deadline = trio.current_time() + seconds
+            elif trio.current_time() >= deadline:
+                break
         return bool(condition())
 
 
