@@ -25,7 +25,7 @@ DEMOS = {
     "inside_asyncio": "P(Flu) = 0.655768",
     "lossy_sensors": "incomplete",
     "lying_node": "The message from Fever to Flu is not",
-    "moving_target": "censor",
+    "moving_target": "censored below 0.02",
     "naive_bayes": "P(spam) = 0.921",
     "noisy_or_and_certainty": "P = 0.106905",
     "one_loop_four_ways": "sampled",
