@@ -29,6 +29,7 @@ COMMANDS = (
     "certainty",
     "build",
     "bench",
+    "split",
     "node",
 )
 

@@ -13,5 +13,7 @@
 ``kernel``     the node's one way into the arithmetic, which is in ``rules.pearl``
 ``local``      the node's table and its π(x) and λ(x), read out as plain arrays
 ``lone``       making a node to run outside the simulator
+``place``      what such a node knows of the whole
+``lone_cluster``  a cluster that holds only its own tables
 ``saving``     such a node as bytes
 """

@@ -63,6 +63,13 @@ def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
 def cpt(vertex: Vertex) -> Floats:
     """P(x | parents), shaped (*parents, x). A gate is written out, unless that is too large."""
     refuse_a_cluster(vertex, "cpt")
+    parents = tuple(vertex.neighbours[vertex.spec[FIRST_PARENT] - 1 :])
+    states = vertex.variables[0].states if vertex.variables else ()
+    return Variable(vertex.name, states, parents, distribution(vertex)).table()
+
+
+def distribution(vertex: Vertex) -> Floats | Gate:
+    """``cpt``, but a gate stays a gate."""
     spec = vertex.spec
     tail = AT + spec[SLOTS] + 1
     states = int(spec[AT + 1])
@@ -72,6 +79,4 @@ def cpt(vertex: Vertex) -> Floats:
     rows = unpack(vertex.table[: (1 + sum(parent_states)) * states]).reshape(-1, states)
     start, *effects, _ = np.split(rows, np.cumsum([1, *parent_states]))
     first_outcomes, outcomes = spec[tail:].reshape(2, states, states)
-    gate = Gate(tuple(effects), outcomes, start[0] if np.array_equal(first_outcomes, outcomes) else None)
-    parents = tuple(vertex.neighbours[spec[FIRST_PARENT] - 1 :])
-    return Variable(vertex.name, vertex.variables[0].states, parents, gate).table()
+    return Gate(tuple(effects), outcomes, start[0] if np.array_equal(first_outcomes, outcomes) else None)

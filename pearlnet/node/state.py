@@ -1,6 +1,7 @@
 """What a node holds, what follows from it, and how it is changed. ``node`` decides when it speaks."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,17 +19,23 @@ from .message import LAMBDA, PI
 from .own_tables import OwnFamily
 from .zeros import withdraws_a_zero
 
+if TYPE_CHECKING:
+    from .lone_cluster import Cluster
+    from .place import Place
+
 
 class NodeState:
     """What Pearl's book gives a node: a table, evidence, and the last message from each neighbour."""
 
-    __slots__ = ("_scratch", "_spec", "_table", "families", "mailbox", "name", "vertex")
+    __slots__ = ("_scratch", "_spec", "_table", "cluster", "families", "mailbox", "name", "place", "vertex")
 
     def __init__(self, vertex: Vertex, mailbox: Mailbox, scratch: Floats | None) -> None:
         self.vertex = vertex
         self.mailbox = mailbox
         self.name = vertex.name
         self.families: Sequence[OwnFamily] = ()  #: the labels of a lone node's tables, for ``set_table``
+        self.place: Place | None = None  #: of a lone node, in its network
+        self.cluster: Cluster | None = None  #: the shape of a lone cluster
         self._spec = vertex.spec
         self._table = vertex.table
         self._scratch = local.scratch_for(vertex.spec) if scratch is None else scratch

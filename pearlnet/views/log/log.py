@@ -1,7 +1,7 @@
 """The log of a run: every message that was sent, and what else happened."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
 from textwrap import wrap
@@ -67,6 +67,14 @@ class Log(Sequence[Entry]):
     def load(cls, path: FilePath) -> "Log":
         """Read a log that ``save`` wrote."""
         return cls(Timeline(*log_file.read(path)))
+
+    @classmethod
+    @collecting_rarely
+    def merge(cls, paths: FilePath | Iterable[FilePath]) -> "Log":
+        """Join the files that ``record=`` wrote in a real run, in causal order."""
+        from ..merge.merging import merge
+
+        return cls(Timeline(*merge(paths)))
 
     def save(self, path: FilePath) -> None:
         """Write the whole run as JSON Lines, with all that is needed to replay and explain it."""

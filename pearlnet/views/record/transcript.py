@@ -19,7 +19,7 @@ from ...node.tables import Definition
 from ...numerics.arrays import Floats
 from ...rules.damping import ADAPTIVE
 from ...simulator import recording
-from ...simulator.holdings import Holdings
+from ...simulator.holdings import Fate, Holdings
 from ..beliefs import summary
 from .outline import Index, Outline, Packed, Saved, Table, outline_of, tables_of
 
@@ -216,11 +216,14 @@ class _Scribe:
 
     def _stored(self, time: int, message: Message) -> Iterator[Happened]:
         node = message.receiver
-        order = self._orders[message]
-        fate = self._held[node].take(message)
-        if fate.reset:
-            yield Happened(time, "reset", node, reason=f"#{order} {fate.reset}")
-        if fate.ignored:
-            yield Happened(time, "ignore", node, message=order, reason=f"it {fate.ignored}")
-        else:
-            yield Happened(time, "receive", message=order)
+        return delivery(time, node, self._orders[message], self._held[node].take(message))
+
+
+def delivery(time: int, node: str, order: int, fate: Fate) -> Iterator[Happened]:
+    """The events of a message that reaches a node."""
+    if fate.reset:
+        yield Happened(time, "reset", node, reason=f"#{order} {fate.reset}")
+    if fate.ignored:
+        yield Happened(time, "ignore", node, message=order, reason=f"it {fate.ignored}")
+    else:
+        yield Happened(time, "receive", message=order)
