@@ -15,6 +15,7 @@ from .model.frozen import Model
 from .model.labels import Label, spell, state_index
 from .numerics.arrays import Floats
 from .numerics.packing import unpack
+from .rules.choice import SUM_PRODUCT
 
 
 class Status(StrEnum):
@@ -110,6 +111,11 @@ class Answer(Mapping[str, Belief]):
     def log_evidence(self) -> float | None:
         """ln P(e); on loops the Bethe estimate; with factors the unnormalised ln Z(e)."""
         return None if self.status == Status.INCOMPLETE else self.readout.log_evidence
+
+    @property
+    def rule(self) -> str:
+        """The rule of the messages. Under "max-product" the beliefs are max-marginals."""
+        return self.graph.rule if self.graph else SUM_PRODUCT
 
     @property
     def rounds(self) -> int:

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self, TypedDict
 
 from .errors import OptionError, hint, listing
+from .rules.choice import RULES, SUM_PRODUCT
 from .rules.damping import ADAPTIVE
 
 TASKS = "propagate"
@@ -108,6 +109,9 @@ PROGRAM = Values(
     "[NODE=]FILE.py:FUNCTION",
 )
 _NAME = Values(lambda value: isinstance(value, str), "a name", str, "NAME")
+_RULE = Values(
+    lambda value: isinstance(value, str) and value in RULES, f"one of {listing(RULES)}", str, "NAME"
+)
 _SCHEDULE = Values(lambda value: isinstance(value, Iterable) or callable(value), "a name", str, "NAME")
 _DAMPING = Values(_is_damping, 'a weight from 0 to below 1, or "adaptive"', weight_or_word, "WEIGHT")
 _TOLERANCE = Values(
@@ -151,6 +155,10 @@ class SharedOptions(NodeOptions, total=False):
     schedule: Annotated[
         str | Schedule | None,
         Option("sequential", _SCHEDULE, f"One of {', '.join(SCHEDULES[TASKS])}.", ITERATIVE, column=1),
+    ]
+    rule: Annotated[
+        Literal["sum-product", "max-product", "tree-reweighted", "mean-field"] | None,
+        Option(SUM_PRODUCT, _RULE, f"One of {', '.join(RULES)}.", ("loopy",), column=10),
     ]
     start: Annotated[
         Literal["uniform", "random"] | Mapping[str, Any] | None,

@@ -62,6 +62,7 @@ def as_json(answer: Answer, names: Sequence[str]) -> dict[str, Any]:
     document: dict[str, Any] = {
         "status": answer.status,
         "method": answer.method,
+        "rule": answer.rule,
         "beliefs": {name: _by_state(answer[name]) for name in names},
         "log_evidence": _finite(answer.log_evidence),
         "messages": answer.messages,

@@ -11,7 +11,9 @@ import numpy as np
 
 from ..numerics.arrays import Floats, Ints
 from ..numerics.tournament import hold
+from ..rules.choice import MEAN_FIELD
 from ..rules.spec import FIRST_CHILD, FIRST_PARENT, SLOTS
+from .colouring import turns_by_colour
 from .graph import NO_PEER, Graph
 
 
@@ -29,6 +31,8 @@ class Turns(NamedTuple):
 
 def rounds_of(graph: Graph, schedule: str, seed: int) -> Iterator[Turns]:
     """The turns of each round, without end. A schedule that repeats gives the same object each time."""
+    if schedule == "sequential" and graph.rule == MEAN_FIELD:
+        return repeat(_turns(*turns_by_colour(graph)))
     if schedule == "sequential":
         return repeat(_sequential(graph))
     everyone = _turns(

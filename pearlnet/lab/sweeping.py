@@ -47,6 +47,7 @@ class Axes(TypedDict, total=False):
     tol: Several[float]
     max_rounds: Several[int]
     samples: Several[int]
+    rule: Several[str]
 
     states: Several[int]
     max_parents: Several[int]

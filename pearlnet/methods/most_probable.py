@@ -8,10 +8,11 @@ states that are each best on their own need not go together when there are ties.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 
-from ..answer import impossible_at
+from ..answer import Status, impossible_at
 from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
 from ..graphs.junction.junction_tree import junction_tree
@@ -21,9 +22,10 @@ from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, starts
 from ..numerics.cells import Cells, highest, ints, maximising, plain, unrounded
 from ..numerics.packing import logs_of
-from ..options import COMPILED, check_settings
+from ..options import InferOptions
 from ..rules.firing import compute
 from ..rules.spec import FIRST_CHILD
+from .loopy_most_probable import loopy_most_probable, settings_for
 
 _STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
 
@@ -35,6 +37,7 @@ class MostProbable:
     states: Mapping[str, str]  #: a label for every variable, observed ones too
     #: ln P(states, e), not divided by P(e). It includes the weights of soft evidence and of factors.
     log_probability: float
+    status: Status = Status.EXACT  #: under the method "loopy", a better state may exist
 
     @property
     def probability(self) -> float:
@@ -44,16 +47,18 @@ class MostProbable:
 
 
 def most_probable(
-    net: BaseNetwork, evidence: Evidence | None = None, *, max_memory: float | None = None
+    net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[InferOptions]
 ) -> MostProbable:
     """The joint state of all the variables that is most probable given the evidence; one of them, if tied.
 
     A gate's hidden effects must be summed, not maximised, so each gate is written out as a table
-    and a very large one is refused.
+    and a very large one is refused. ``method="loopy"`` is approximate, and takes the options of ``infer``.
     """
     model = frozen(net)
-    settings = check_settings(COMPILED, {"max_memory": max_memory})
+    settings = settings_for(options)
     findings = check_evidence(model, evidence)
+    if settings.method == "loopy":
+        return MostProbable(*loopy_most_probable(model, settings, findings))
     graph = junction_tree(model, findings, families=model.expanded, max_memory=settings.max_memory, copies=2)
     weights, log_scale = all_weights(model, findings)
     states, logs = _max_product(graph, weights)

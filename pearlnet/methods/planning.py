@@ -21,7 +21,7 @@ def plan(model: Model, settings: Settings, findings: Findings | None) -> tuple[s
     method = settings.method
     arcs = sum(map(len, model.scopes)) - len(model.variables)
     if method in ("pearl", "loopy") or (method == "auto" and arcs < len(model.scopes)):
-        graph = PearlGraph(model)
+        graph = PearlGraph(model, settings.rule)
         if method == "loopy":
             return method, graph
         if not graph.wiring.loops:

@@ -8,8 +8,10 @@ from ..graphs.graph import Vertex
 from ..model.variables import Gate, Variable
 from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import unpack
+from ..rules.choice import SUM_PRODUCT, TREE_REWEIGHTED, under
 from ..rules.firing import work_cells
 from ..rules.pearl import reserve_scratch
+from ..rules.reweighted import weights_in
 from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, GATE, RULE, SLOTS, VARIABLE, write_header
 from .kernel import EXACTLY, work_out
 
@@ -24,10 +26,11 @@ def cells_of(spec: Ints, slot: int) -> slice:
     return slice(spec[AT + slot], spec[AT + slot + 1])
 
 
-def beliefs(spec: Ints, table: Floats, inbox: Floats) -> Floats:
+def beliefs(spec: Ints, table: Floats, inbox: Floats, rule: str = SUM_PRODUCT) -> Floats:
     """BEL for each of a vertex's variables, end to end. All are zero if no state is possible."""
     cells = np.concatenate([inbox, np.zeros(len(inbox) + spec[SLOTS])])
-    work_out.run(spec, table, cells, scratch_for(spec), EXACTLY, 0, int(spec[FIRST_CHILD]), 0.0, 0.0)
+    kernel = under(rule, work_out)
+    kernel.run(spec, table, cells, scratch_for(spec), EXACTLY, 0, int(spec[FIRST_CHILD]), 0.0, 0.0)
     return unpack(cells[len(inbox) :][: spec[AT + spec[FIRST_CHILD]]])
 
 
@@ -35,7 +38,7 @@ def pi(vertex: Vertex, inbox: Floats) -> Floats:
     """π(x) is the belief that the node would have with no evidence and no word from its children."""
     from_parents = inbox.copy()
     from_parents[: vertex.spec[AT + vertex.spec[FIRST_PARENT]]] = 1.0
-    return beliefs(vertex.spec, vertex.table, from_parents)
+    return beliefs(vertex.spec, vertex.table, from_parents, vertex.rule)
 
 
 def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
@@ -45,6 +48,9 @@ def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
     root = np.zeros(AT + slots + 1, np.int64)
     write_header(root, VARIABLE, 1, 0, np.full(slots, states))
     reserve_scratch(root)
+    if vertex.rule == TREE_REWEIGHTED:
+        level = np.concatenate([np.ones(2 * states), weights_in(vertex.spec, vertex.table)[:slots]])
+        return beliefs(root, level, inbox[: slots * states], vertex.rule)
     return beliefs(root, np.ones(states), inbox[: slots * states])
 
 

@@ -22,6 +22,7 @@ from ..model.evidence import Observation, check_observation, weights_of
 from ..model.labels import Label, spell
 from ..numerics.arrays import Floats
 from ..numerics.packing import unpack
+from ..rules.choice import under
 from ..rules.damping import ADAPTIVE
 from ..rules.spec import CLIQUE, RULE
 from . import local
@@ -55,6 +56,7 @@ class Node:
     __slots__ = (
         "__weakref__",
         "_damping",
+        "_kernel",
         "_next_answer",
         "_scratch",
         "_spec",
@@ -91,6 +93,7 @@ class Node:
         self.mailbox.epoch = epoch
         #: While the node is served, this is told of each call on it: its kind, and any neighbour named.
         self.listener: Callable[[str, str | None], object] | None = None
+        self._kernel = under(vertex.rule, work_out)
         self._spec = vertex.spec
         self._table = vertex.table
         self._damping = settings.damping
@@ -160,7 +163,7 @@ class Node:
     @property
     def beliefs(self) -> dict[str, Belief]:
         """The belief in each of its ``variables``. Raises ``ImpossibleEvidence`` if no state is left."""
-        values = local.beliefs(self._spec, self._table, self._inbox)
+        values = local.beliefs(self._spec, self._table, self._inbox, self.vertex.rule)
         if self.vertex.variables and not values.any():
             raise impossible_at(self.name)
         return {
@@ -357,7 +360,7 @@ class Node:
         mailbox = self.mailbox
         messages = []
         for lo, hi, ports in self._turns.get(receivers) or self._plan_turn(receivers):
-            work_out.run(
+            self._kernel.run(
                 self._spec,
                 self._table,
                 mailbox.cells,
@@ -387,7 +390,7 @@ class Node:
     def _work_out(self, mode: int, ports: Sequence[Port]) -> bool:
         lo, hi = ports[0].slot, ports[-1].slot + 1
         cells = self.mailbox.cells
-        return work_out.run(
+        return self._kernel.run(
             self._spec, self._table, cells, self._scratch, mode, lo, hi, self._damping, self._tol
         )
 

@@ -14,6 +14,7 @@ from ..errors import MessageError, OptionError
 from ..graphs.graph import Vertex
 from ..model.variables import Variable
 from ..numerics.arrays import Floats
+from ..rules.choice import SUM_PRODUCT
 from ..rules.damping import ADAPTIVE
 from ..rules.pearl import reserve_scratch
 from ..rules.spec import AT, CLIQUE, FACTOR, FIRST_PARENT, GATE, RULE, SLOTS, VARIABLE, write_header
@@ -89,6 +90,8 @@ def save(node: Node) -> bytes:
     """A node's table, options, evidence and messages."""
     if node.vertex.spec[RULE] == CLIQUE:
         raise OptionError(f"the node {node.name} is a cluster of variables, which cannot be saved")
+    if node.vertex.rule != SUM_PRODUCT:
+        raise OptionError(f"the node {node.name} follows the rule {node.vertex.rule}, so it cannot be saved")
     mailbox = node.mailbox
     saved = SavedNode(
         format=FORMAT,

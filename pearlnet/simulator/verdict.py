@@ -14,7 +14,7 @@ from ..graphs.graph import Graph
 from ..model.evidence import Findings
 from ..numerics.arrays import Floats, Ints
 from ..options import COMPILED, Settings
-from ..rules.firing import LOOPY_FLOOR
+from ..rules.floor import LOOPY_FLOOR
 
 
 class Ending(NamedTuple):

@@ -9,6 +9,7 @@ from ..answer import Answer, Status
 from ..errors import PearlnetError
 from ..numerics.arrays import Floats
 from ..numerics.packing import logs_of, pack
+from ..rules.choice import MAX_PRODUCT, MEAN_FIELD, SUM_PRODUCT, TREE_REWEIGHTED
 from .text import columns, count, first_few, from_log
 
 if TYPE_CHECKING:
@@ -24,6 +25,11 @@ _MEANINGS = {
     Status.SAMPLED: "approximate",
     Status.INCOMPLETE: "some messages never arrived",
 }
+_RELATIONS = {
+    (Status.EXACT, SUM_PRODUCT): "=",
+    (Status.CONVERGED, TREE_REWEIGHTED): "<=",
+    (Status.CONVERGED, MEAN_FIELD): ">=",
+}
 
 
 def summary(answer: Answer) -> str:
@@ -31,13 +37,18 @@ def summary(answer: Answer) -> str:
     status = f"{answer.status} with period {answer.period}" if answer.period else str(answer.status)
     meaning = f" ({_MEANINGS[answer.status]})" if answer.status in _MEANINGS else ""
     parts = [f"method {answer.method}"]
+    if answer.rule != SUM_PRODUCT:
+        parts.append(
+            f"rule {answer.rule}{' (beliefs are max-marginals)' if answer.rule == MAX_PRODUCT else ''}"
+        )
     if answer.residuals:
         parts.append(count(answer.rounds, "round"))
     if answer.messages:
         parts.append(count(answer.messages, "message"))
     if answer.log_evidence is not None and (answer.readout.findings or not answer.model.is_bayesian):
         symbol = "P(e)" if answer.model.is_bayesian else "Z(e)"
-        parts.append(f"ln {symbol} {'=' if answer.status == Status.EXACT else '~'} {answer.log_evidence:.6f}")
+        relation = _RELATIONS.get((answer.status, answer.rule), "~")
+        parts.append(f"ln {symbol} {relation} {answer.log_evidence:.6f}")
     return f"{status}{meaning}: {', '.join(parts)}"
 
 

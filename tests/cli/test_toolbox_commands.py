@@ -29,6 +29,7 @@ def run(line, status=0):
 
 def test_mpe():
     best = json.loads(run("mpe rain -e Wet=yes --json"))
+    assert best.pop("status") == "exact"
     assert best == {"states": {"Rain": "yes", "Wet": "yes"}, "log_probability": pytest.approx(math.log(0.36))}
     assert run("mpe rain -e Wet=yes") == "Rain  yes\nWet   yes  observed\njoint probability 0.36\n"
 

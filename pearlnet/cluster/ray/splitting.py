@@ -55,6 +55,7 @@ class Part:
     variables: list[
         list[tuple[str, tuple[str, ...]]]
     ]  #: by vertex: the name and states of each that it holds
+    rule: str
 
     @property
     def size(self) -> int:
@@ -69,7 +70,7 @@ class Part:
         table = self._spread[self.table_at.data[vertex] :]
         variables = [Variable(name, states, (), None) for name, states in self.variables[vertex]]
         neighbours = [names[other] for other in across if other != NO_PEER]
-        return Vertex(names[vertex], neighbours, spec, table, variables)
+        return Vertex(names[vertex], neighbours, spec, table, variables, self.rule)
 
     @cached_property
     def _spread(self) -> Floats:
@@ -107,6 +108,7 @@ def cut_part(graph: Graph, homes: Ints, number: int) -> Part:
         graph.table_at[own],
         graph.steps * len(own) / max(graph.size, 1),
         [[(held.name, held.states) for held in graph.held_variables(vertex)] for vertex in own.tolist()],
+        graph.rule,
     )
 
 

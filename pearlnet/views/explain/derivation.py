@@ -11,10 +11,12 @@ import numpy as np
 
 from ...numerics.arrays import Floats
 from ...numerics.packing import logs_of
-from ...rules.firing import LOOPY_FLOOR
+from ...rules.choice import SUM_PRODUCT
+from ...rules.floor import FAINT, LOOPY_FLOOR
 from ..record.outline import Table
 from ..record.timeline import Held, Timeline
 from .explanation import Damping, Explanation
+from .other_rules import state_rule
 from .provenance import cut_into, observations_on
 from .terms import Axis, Step, Term, normalised
 
@@ -36,17 +38,21 @@ def explain_message(timeline: Timeline, order: int) -> Explanation:
     symbol = _SYMBOLS[message.kind]
     axes = axes_of(timeline, timeline.hops[hop].scope)
     name = f"{symbol}[{message.sender}→{message.receiver}]"
+    sent = logs_of(np.array(message.values))
+    title = f"Message #{order}: {symbol} from {message.sender} to {message.receiver}, at time {message.time}"
+    if timeline.header.rule != SUM_PRODUCT:
+        held = _Node(timeline, timeline.hops[hop].sender, moment).given
+        return state_rule(timeline.header.rule, title, message.sender, held, axes, sent)
     if node.vertex.role != "variable":
         node.work_out_all(name, axes)
     elif message.kind == "pi":
         node.work_out(name, axes, [node.pi(), *node.below])
     else:
         node.work_out_lambda(name, axes[0])
-    sent = logs_of(np.array(message.values))
-    title = f"Message #{order}: {symbol} from {message.sender} to {message.receiver}, at time {message.time}"
-    floor = LOOPY_FLOOR if timeline.header.residuals else 0.0
+    is_faint = any(0 < value < FAINT for value in message.values)  # sent with no floor and no damping
+    floor = LOOPY_FLOOR if timeline.header.residuals and not is_faint else 0.0
     explanation = Explanation(title, message.sender, node.given, tuple(node.steps), sent, floor)
-    if not timeline.header.damping:
+    if is_faint or not timeline.header.damping:
         return explanation
     damping = _damping(timeline.header.damping, timeline.said(hop, moment), explanation.log_normalised, sent)
     return replace(explanation, damping=damping)
@@ -63,6 +69,8 @@ def explain_belief(timeline: Timeline, name: str, *, settled: bool = False) -> E
         given = _evidence(timeline, (v,), moment)
         return Explanation(title, name, tuple(given), (Step("BEL", axes, given),), belief)
     node = _Node(timeline, timeline.homes[v], moment, settled=settled)
+    if timeline.header.rule != SUM_PRODUCT:
+        return state_rule(timeline.header.rule, title, name, node.given, axes, belief)
     if node.vertex.role == "variable":
         node.work_out("BEL", axes, [node.pi(), *node.lam()])
     else:

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ...errors import FormatError
+from ...rules.choice import RULES
 from ...system.files import FilePath, naming, replacing
 from ..record.outline import Outline, Vertex
 from ..record.transcript import FORMAT, VERSION, WIPES, Header, Record, Sent
@@ -57,9 +58,9 @@ def _check_stamp(path: FilePath, line: bytes) -> None:
         raise FormatError(f"{path} is not a saved log: its first line is no header ({error})") from None
     if stamp.format != FORMAT:
         raise FormatError(f"{path} is not a saved log: its format is {stamp.format!r}")
-    if stamp.version != VERSION:
+    if not 1 <= stamp.version <= VERSION:
         raise FormatError(
-            f"{path} is a log of version {stamp.version}; this pearlnet reads version {VERSION}"
+            f"{path} is a log of version {stamp.version}; this pearlnet reads up to version {VERSION}"
         )
 
 
@@ -96,6 +97,7 @@ class _Checker:
         _require(held == [v for v, x in enumerate(variables) if x.fixed is None], "a variable needs one node")
         _require([*map(len, header.start)] in ([], sizes), "the starting messages do not fit the edges")
         _require(header.damping == "adaptive" or 0 <= header.damping < 1, "damping must be from 0 to below 1")
+        _require(header.rule in RULES, f"there is no rule {header.rule!r}")
 
     def checked(self, record: Record) -> Record:
         if isinstance(record, Sent):

@@ -10,6 +10,7 @@ const row = (head, ...cells) => element("tr", "", element("th", "", head), cells
 const heading = (...children) => element("h3", "", ...children);
 const remark = (...children) => element("p", "faint", ...children);
 const andMore = (total, most, noun) => total > most && remark(`… and ${counted(total - most, `more ${noun}`)}`);
+const noWorking = () => (run.rule ? `The rule is ${run.rule}, which this page does not work out.` : "Too large to work out here.");
 const firstOf = (length, most) => [...Array(Math.min(length, most)).keys()];
 
 class Inspector {
@@ -31,11 +32,12 @@ class Inspector {
     const { hop, order, kind, position } = message;
     const [vertex, sent] = [vertices[hop.sender], message.values.map(logOf)];
     const title = [tokenFor(kind), span("", route(message), " ", span("faint", `#${order}, about ${namesOf(hop.scope)}`))];
-    if (!vertex.tables) return [title, [remark("Too large to work out here."), byState(hop.scope, sent, MOST_STATES)]];
+    if (!vertex.tables) return [title, [remark(noWorking()), byState(hop.scope, sent, MOST_STATES)]];
     const working = new Working(vertex, position, heard, hop.id ^ 1);
     const { logs } = working.message(hop);
-    const fresh = normalised(logs).map((log) => (run.residuals && log > -Infinity ? Math.max(log, LOG_FLOOR) : log));
-    const damped = run.damping ? damping(hop.scope, said(hop, position), fresh, sent) : null;
+    const isFaint = sent.some((log) => log > -Infinity && log < LOG_FLOOR - Math.LN2); // sent with no floor and no damping
+    const fresh = normalised(logs).map((log) => (run.residuals && !isFaint && log > -Infinity ? Math.max(log, LOG_FLOOR) : log));
+    const damped = run.damping && !isFaint ? damping(hop.scope, said(hop, position), fresh, sent) : null;
     return [title, [this.inputs(working), steps(working), normalising(hop.scope, logs, fresh, !damped), damped, tables(working)]];
   }
 
@@ -43,7 +45,7 @@ class Inspector {
     const title = [span("", nameOf(vertex), " ", span("faint", frame.kind === "end" ? "at the end" : `at time ${frame.time}`))];
     const beliefs = beliefsAt(vertex, frame);
     if (reportsResult(frame, vertex) || !vertex.tables) {
-      const why = vertex.tables ? "As the run reported it; the messages shown do not lead here." : "Too large to work out here.";
+      const why = vertex.tables ? "As the run reported it; the messages shown do not lead here." : noWorking();
       return [title, [vertex.holds.map((v, i) => beliefs[i] && grid([v], [["belief", "outcome", beliefs[i]]])), remark(why)]];
     }
     const working = new Working(vertex, frame.moment, shown);

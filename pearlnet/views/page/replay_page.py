@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from ...errors import printable
+from ...rules.choice import SUM_PRODUCT
 from ...system.files import FilePath, replacing
 from ..log.entry import Entry
 from ..picture.svg import Box, Gauge, Link, draw
@@ -83,7 +84,7 @@ def _data(timeline: Timeline, drawn: int) -> dict[str, Any]:
     records = _records(timeline)
     data: dict[str, Any] = msgspec.to_builtins(header)
     heavy = [v for v, vertex in enumerate(header.outline.vertices) if _is_heavy(timeline, v, vertex)]
-    for v in heavy:
+    for v in heavy if header.rule == SUM_PRODUCT else range(len(timeline.names)):
         data["outline"]["vertices"][v]["tables"] = None
     shown = sum(isinstance(record, Sent) for record in timeline.records[: len(records)])
     complete = header.complete and len(records) == len(timeline.records)
@@ -95,7 +96,11 @@ def _data(timeline: Timeline, drawn: int) -> dict[str, Any]:
         )
     if drawn < len(timeline.names):
         notices.append(f"Only {drawn:,} of {len(timeline.names):,} nodes are drawn.")
-    if heavy:
+    if header.rule != SUM_PRODUCT:
+        notices.append(
+            f"The rule is {header.rule}, which this page cannot work out: beliefs show at the end."
+        )
+    elif heavy:
         notices.append(f"Too large to work out here, so blank until the end: {count(len(heavy), 'node')}.")
     return data | {"records": records, "complete": complete, "notices": notices + timeline.remarks}
 

@@ -16,6 +16,7 @@ from ...model.evidence import weights_of
 from ...node.events import TIMER
 from ...node.message import Message
 from ...numerics.arrays import Floats
+from ...rules.choice import SUM_PRODUCT
 from ...rules.damping import ADAPTIVE
 from ...simulator import recording
 from ...simulator.holdings import Holdings
@@ -23,7 +24,7 @@ from ..beliefs import summary
 from .outline import Index, Outline, Packed, Saved, outline_of
 
 FORMAT = "pearlnet-log"
-VERSION = 1
+VERSION = 2  #: which added ``rule``. A log under the sum-product rule is still written as version 1.
 WIPES = ("reset", "crash")  #: the events after which a node has heard and said nothing
 
 
@@ -44,6 +45,7 @@ class Header(Saved, frozen=True):
     omitted: Index = 0  #: messages sent after the last record
     complete: bool = True  #: whether the records are those of the whole run
     mixture: bool = False  #: whether ``beliefs`` weigh several runs, one after another in the records
+    rule: str = SUM_PRODUCT
 
 
 class Sent(Saved, frozen=True, tag="message"):
@@ -97,7 +99,7 @@ def _header(answer: Answer, kept: recording.Recording, records: int) -> Header:
     by_name = {name: tuple(beliefs[at[v] : at[v + 1]]) for v, name in enumerate(answer)}
     return Header(
         FORMAT,
-        VERSION,
+        1 if answer.rule == SUM_PRODUCT else VERSION,
         answer.model.name,
         answer.status,
         summary(answer),
@@ -110,6 +112,7 @@ def _header(answer: Answer, kept: recording.Recording, records: int) -> Header:
         omitted=kept.omitted,
         complete=kept.complete,
         mixture=answer.method == "cutset",
+        rule=answer.rule,
     )
 
 
