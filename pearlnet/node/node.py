@@ -22,6 +22,7 @@ from ..model.gates import GateDefinition
 from ..model.labels import Label
 from ..model.tables import Table
 from ..numerics.arrays import Floats
+from ..rules.choice import under
 from ..rules.damping import ADAPTIVE
 from . import local
 from .events import EVIDENCE, FORGET, MAIL, RESET, START, TABLE, TIMER, TURN, Event, NewTable
@@ -58,6 +59,7 @@ class Node(NodeState):
     __slots__ = (
         "__weakref__",
         "_damping",
+        "_kernel",
         "_next_answer",
         "_tol",
         "_turns",
@@ -87,6 +89,7 @@ class Node(NodeState):
         self.mailbox.generation = generation
         #: While the node is served, this is told of each call on it: its kind, and any name given.
         self.listener: Callable[[str, str | None], object] | None = None
+        self._kernel = under(vertex.rule, work_out)
         self._damping = settings.damping
         self._tol = settings.tol
         self._turns: dict[tuple[str, ...], list[_Stretch]] = {}  # by receivers; a schedule repeats its turns
@@ -319,7 +322,7 @@ class Node(NodeState):
         mailbox = self.mailbox
         messages = []
         for lo, hi, ports in self._turns.get(receivers) or self._plan_turn(receivers):
-            work_out.run(
+            self._kernel.run(
                 self._spec,
                 self._table,
                 mailbox.cells,
@@ -349,7 +352,7 @@ class Node(NodeState):
     def _work_out(self, mode: int, ports: Sequence[Port]) -> bool:
         lo, hi = ports[0].slot, ports[-1].slot + 1
         cells = self.mailbox.cells
-        return work_out.run(
+        return self._kernel.run(
             self._spec, self._table, cells, self._scratch, mode, lo, hi, self._damping, self._tol
         )
 

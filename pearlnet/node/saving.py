@@ -14,6 +14,7 @@ from ..errors import MessageError, OptionError
 from ..graphs.graph import Vertex
 from ..model.variables import Variable
 from ..numerics.arrays import Floats
+from ..rules.choice import SUM_PRODUCT
 from ..rules.damping import ADAPTIVE
 from ..rules.pearl import reserve_scratch
 from ..rules.spec import (
@@ -110,6 +111,8 @@ def save(node: Node) -> bytes:
         raise OptionError(
             f"the cluster {node.name} belongs to a simulation; those of net.nodes() can be saved"
         )
+    if node.vertex.rule != SUM_PRODUCT:
+        raise OptionError(f"the node {node.name} follows the rule {node.vertex.rule}, so it cannot be saved")
     mailbox = node.mailbox
     saved = SavedNode(
         format=FORMAT,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..errors import ModelError, UnknownName, hint
+from ..errors import ModelError, OptionError, UnknownName, hint
 from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Graph
 from ..graphs.pearl_graph import PearlGraph
@@ -14,6 +14,7 @@ from ..model.labels import Label, spell
 from ..model.tables import Table, conditional_table, potential_table
 from ..model.variables import Gate, Potential, Variable
 from ..numerics.arrays import Floats
+from ..rules.choice import SUM_PRODUCT
 
 #: A variable or a factor, with its table.
 Definition = Variable | Potential
@@ -95,6 +96,8 @@ def without_new_links(model: Model, definition: Definition) -> Definition:
 
 def checked_for(graph: Graph, label: Label, table: Table | GateDefinition) -> Definition:
     """A variable or factor with a new table, in a form that fits where the graph holds the old one."""
+    if graph.rule != SUM_PRODUCT:
+        raise OptionError(f'a table can be replaced only under the rule "sum-product", not "{graph.rule}"')
     model = graph.model
     number = number_of(model, label)
     definition = family_of(model, number).checked(table)

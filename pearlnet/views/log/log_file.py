@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ...errors import FormatError
+from ...rules.choice import RULES
 from ...system.files import FilePath, naming, replacing
 from ..record.outline import Outline, Vertex
 from ..record.transcript import FORMAT, VERSION, WIPES, Happened, Header, Record, Sent
@@ -99,6 +100,7 @@ class _Checker:
         _require(header.damping == "adaptive" or 0 <= header.damping < 1, "damping must be from 0 to below 1")
         _require(all(edge in self._hops for edge in header.stale), "a stale edge joins no two nodes")
         _require(all(name in self._nodes for name in header.down), "a node that is down does not exist")
+        _require(header.rule in RULES, f"there is no rule {header.rule!r}")
 
     def checked(self, record: Record) -> Record:
         if isinstance(record, Sent):

@@ -17,6 +17,7 @@ from ...node.events import FORGET, TABLE, TIMER
 from ...node.message import Message
 from ...node.tables import Definition
 from ...numerics.arrays import Floats
+from ...rules.choice import SUM_PRODUCT
 from ...rules.damping import ADAPTIVE
 from ...simulator import recording
 from ...simulator.holdings import Fate, Holdings
@@ -24,7 +25,7 @@ from ..beliefs import summary
 from .outline import Index, Outline, Packed, Saved, Table, outline_of, tables_of
 
 FORMAT = "pearlnet-log"
-VERSION = 2  #: version 1 had no stale edges or dead nodes, and its records no ``nodes`` or ``tables``
+VERSION = 2  #: version 1 had no rule, stale edges or dead nodes, and no records of ``nodes`` or ``tables``
 WIPES = ("reset", "crash")  #: the events after which a node has heard and said nothing
 
 
@@ -47,6 +48,7 @@ class Header(Saved, frozen=True):
     mixture: bool = False  #: whether ``beliefs`` weigh several runs, one after another in the records
     stale: tuple[tuple[str, str], ...] = ()  #: each (sender, receiver) whose latest message had not arrived
     down: tuple[str, ...] = ()  #: the nodes that were dead at the end
+    rule: str = SUM_PRODUCT
 
 
 class Sent(Saved, frozen=True, tag="message"):
@@ -119,6 +121,7 @@ def _header(answer: Answer, kept: recording.Recording, outline: Outline, records
         mixture=answer.method == "cutset",
         stale=tuple(answer.stale),
         down=tuple(answer.details.get("down", ())),
+        rule=answer.rule,
     )
 
 
