@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+APART = {"mqtt.md", "ray.md"}  # their examples need a broker or a Ray, and run in cluster/
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.M | re.S)
 
@@ -22,6 +23,7 @@ DEMOS = {
     "explaining_away": "P(Sprinkler) = 0.208791",
     "flu": "P(Flu) rises from 0.100 to 0.656",
     "hidden_markov_model": "0.883",
+    "inside_asyncio": "P(Flu) = 0.655768",
     "lossy_sensors": "incomplete",
     "lying_node": "The message from Fever to Flu is not",
     "moving_target": "censored below 0.02",
@@ -38,7 +40,9 @@ DEMOS = {
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda page: page.name
+    "page",
+    [p for p in PAGES if EXAMPLE.search(p.read_text()) and p.name not in APART],
+    ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     """Python blocks share one namespace. In console blocks, the lines after a `$` are commands."""
