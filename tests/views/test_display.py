@@ -1,4 +1,6 @@
+import cProfile
 import itertools
+import pstats
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -50,7 +52,7 @@ def test_a_frame_has_a_row_for_each_state():
 def test_printing_a_result_imports_nothing_heavy():
     code = "import sys, pearlnet as pn; r = pn.propagate(pn.examples.flu()); print(r, r.log, *sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"pandas", "fast_sugiyama", "rich"} & set(imported.split())
+    assert not {"pandas", "rich"} & set(imported.split())
 
 
 def test_a_label_stays_text():
@@ -110,3 +112,20 @@ def test_boxes_never_overlap_and_arcs_join_them(seed):
         assert centres[parent, along] < centres[child, along]
         for box, end in ((parent, route[0]), (child, route[-1])):
             assert (abs(centres[box] - end) <= sizes[box] / 2 + 1e-6).all()
+
+
+def test_a_long_chain_is_straight_and_its_layout_takes_linear_work():
+    def calls(steps):
+        arcs = [(2 * t, 2 * t + 1) for t in range(steps)] + [(2 * t, 2 * t + 2) for t in range(steps - 1)]
+        with cProfile.Profile() as profile:
+            layout = lay_out([(100, 50)] * 2 * steps, arcs)
+        assert min(layout.size) < 400
+        return pstats.Stats(profile).total_calls
+
+    assert calls(400) < 2.2 * calls(200)
+
+
+def test_a_wide_layer_is_dealt_out_into_several():
+    across, down = lay_out([(100, 50)] * 31, [(cause, 30) for cause in range(30)]).size
+    assert across < 1400
+    assert down < 560

@@ -1,4 +1,4 @@
-"""Placing boxes in layers. fast-sugiyama ranks, orders and aligns them; this makes room for their sizes.
+"""Placing boxes in the layers that ``layers`` sorts them into, with room for their sizes.
 
 Positions are worked out *along* the arcs and *across* them, and then turned to run down or to the right.
 """
@@ -6,23 +6,25 @@ Positions are worked out *along* the arcs and *across* them, and then turned to 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from fast_sugiyama import from_edges
+from .layers import Arc, Component, Neighbours, components, dealt_out
 
 Point = tuple[float, float]
-Arc = tuple[int, int]
 
 _SCREEN = (1300.0, 560.0)  # the shape to fit
 _DOWNWARD_BONUS = 1.15  # parents above their children is the custom, so it wins unless it is much smaller
 _ROOMY = (84.0, 44.0)  # between layers, and between neighbours in a layer
-_TIGHT = (42.0, 9.0)
-_SLOPE = 0.05  # broad layers stand further apart, or their arcs would lie flat
+_TIGHT = (36.0, 9.0)
+_SLOPE = 0.14  # layers stand further apart if their arcs would lie flatter than this
 _WIDEST_GAP = 320.0
 _FEW_BOXES = 16
-_MANY_ARCS = 1000
-_BEND = 0.15  # the share of a box's room that an arc takes in passing through a layer
+_BREADTH = 1.5  # of a layer that suits the screen, in sides of a square of all the boxes
+_WHOLE_LAYERS_BONUS = 1.15  # layers that were dealt out into several are harder to follow
+_ALIGNMENTS = 3  # sweeps down and up again
+_LEAF_WEIGHT = 1e-3  # a box with one arc gives way to the others, which keeps a chain straight
+_LANE = 6.0  # the room that an arc takes in passing through a layer
 _PORT = 20.0  # between the ends of arcs at one box, if there is room
 
 
@@ -33,94 +35,38 @@ class Layout(NamedTuple):
     downward: bool
 
 
-class _Component(NamedTuple):
-    places: dict[int, Point]  # (layer, place across), for the boxes and then the bends of long arcs
-    paths: dict[Arc, list[int]]
-
-
 def lay_out(sizes: Sequence[Point], arcs: Sequence[Arc]) -> Layout:
-    """Lay out boxes of these (width, height), downward or rightward, whichever shows them larger."""
-    components = _components(len(sizes), arcs)
-    down, right = (_arranged(components, sizes, arcs, downward) for downward in (True, False))
-    return down if _DOWNWARD_BONUS * _scale(down) >= _scale(right) else right
+    """Lay out boxes of these (width, height), downward or rightward, whichever shows them larger.
 
-
-def _scale(layout: Layout) -> float:
-    return min(1.0, *(room / (1 + size) for room, size in zip(_SCREEN, layout.size, strict=True)))
-
-
-def _components(boxes: int, arcs: Sequence[Arc]) -> list[_Component]:
-    linked = sorted({box for arc in arcs for box in arc})
-    dense = {box: i for i, box in enumerate(linked)}  # the library numbers its bends after the boxes it sees
-    quick = len(arcs) > _MANY_ARCS
-    found = (
-        from_edges(
-            [(dense[a], dense[b]) for a, b in arcs],
-            vertex_spacing=1,
-            dummy_vertices=True,
-            dummy_size=_BEND,
-            ranking_type="original" if quick else "minimize",
-            transpose=not quick,
-            check_layout=False,
+    Of the two boxes that an arc joins, the earlier is in the earlier layer.
+    """
+    forward = [(min(arc), max(arc)) for arc in arcs]
+    whole = components(len(sizes), forward)
+    down = _arranged(whole, sizes, forward, downward=True)
+    right = _arranged(whole, sizes, forward, downward=False)
+    scored = [(_DOWNWARD_BONUS * scale_of(down.size), down), (scale_of(right.size), right)]
+    widest = math.ceil(_BREADTH * math.sqrt(len(sizes)))
+    if len(sizes) > _FEW_BOXES and any(len(layer) > widest for part in whole for layer in part.layers):
+        dealt = _arranged(
+            [dealt_out(part, len(sizes), widest) for part in whole], sizes, forward, downward=True
         )
-        if arcs
-        else []
-    )
-
-    def own(number: int | str) -> int:
-        return linked[int(number)] if int(number) < len(linked) else boxes + int(number)
-
-    components = [_Component({box: (0, 0)}, {}) for box in range(boxes) if box not in dense]
-    for positions, _, _, pieces in found:
-        places = _in_reading_order({own(n): (-y, x) for n, (x, y) in positions}, boxes)
-        paths = _paths([(own(a), own(b)) for a, b in pieces or ()], boxes)
-        components.append(_Component(places | _twins_in_order(places, paths), paths))
-    return sorted(components, key=lambda component: (-len(component.places), min(component.places)))
+        scored.append((scale_of(dealt.size) / _WHOLE_LAYERS_BONUS, dealt))
+    _, best = max(scored, key=lambda pair: pair[0])
+    routes = [route if a < b else route[::-1] for (a, b), route in zip(arcs, best.routes, strict=True)]
+    return best._replace(routes=routes)
 
 
-def _in_reading_order(places: dict[int, Point], boxes: int) -> dict[int, Point]:
-    """The places counted from 0, and mirrored if that puts more neighbours in the order they were given."""
-    in_layers = sorted((*place, box) for box, place in places.items() if box < boxes)
-    agreement = sum(1 if a[2] < b[2] else -1 for a, b in pairwise(in_layers) if a[0] == b[0])
-    sign = 1 if agreement >= 0 else -1
-    first = min(sign * across for _, across in places.values())
-    return {n: (layer, round(sign * across - first, 6)) for n, (layer, across) in places.items()}
-
-
-def _twins_in_order(places: dict[int, Point], paths: dict[Arc, list[int]]) -> dict[int, Point]:
-    """Boxes with the same neighbours can trade places for nothing, so they go in the order given."""
-    around: dict[int, set[int]] = defaultdict(set)
-    for path in paths.values():
-        around[path[0]].add(path[1])
-        around[path[-1]].add(path[-2])
-    twins: dict[tuple[float, frozenset[int]], list[int]] = defaultdict(list)
-    for box in sorted(around):
-        twins[places[box][0], frozenset(around[box])].append(box)
-    return {
-        box: place
-        for boxes in twins.values()
-        for box, place in zip(boxes, sorted(places[box] for box in boxes), strict=True)
-    }
-
-
-def _paths(pieces: list[Arc], boxes: int) -> dict[Arc, list[int]]:
-    onward = dict(pieces)
-    paths = {}
-    for piece in pieces:
-        if piece[0] < boxes:
-            path = list(piece)
-            while path[-1] >= boxes:
-                path.append(onward[path[-1]])
-            paths[path[0], path[-1]] = path
-    return paths
+def scale_of(size: Point) -> float:
+    """How large a picture of this size is shown on a screen."""
+    return min(1.0, *(room / (1 + extent) for room, extent in zip(_SCREEN, size, strict=True)))
 
 
 def _arranged(
-    components: list[_Component], sizes: Sequence[Point], arcs: Sequence[Arc], downward: bool
+    connected: list[Component], sizes: Sequence[Point], arcs: Sequence[Arc], *, downward: bool
 ) -> Layout:
     gaps = _ROOMY if len(sizes) <= _FEW_BOXES else _TIGHT
     extents = [(height, width) if downward else (width, height) for width, height in sizes]
-    parts = [_placed(component, extents, gaps) for component in components]
+    parts = [_placed(component, extents, gaps) for component in connected]
     area = sum((part.size[0] + gaps[1]) * (part.size[1] + gaps[1]) for part in parts)
     shelf = math.sqrt(area * (_SCREEN[0] / _SCREEN[1]) ** (1 if downward else -1)) * 1.4
     centres = dict[int, Point]()
@@ -153,53 +99,81 @@ class _Placed(NamedTuple):
     routes: dict[Arc, list[Point]]
 
 
-def _placed(component: _Component, extents: list[Point], gaps: Point) -> _Placed:
-    places = component.places
-    extent = {n: extents[n] if n < len(extents) else (0.0, 0.0) for n in places}
-    depths: dict[float, float] = defaultdict(float)
-    for n, (layer, _) in places.items():
-        depths[layer] = max(depths[layer], extent[n][0])
-    across = _spread(places, {n: size for n, (_, size) in extent.items()}, gaps[1])
-    breadth = max(across[n] + extent[n][1] / 2 for n in places)
-    gap = min(max(gaps[0], _SLOPE * breadth), _WIDEST_GAP)
-    middles = {}
-    length = -gap
-    for layer in sorted(depths):
-        middles[layer] = length + gap + depths[layer] / 2
-        length += gap + depths[layer]
+def _placed(component: Component, extents: list[Point], gaps: Point) -> _Placed:
+    ranks = {n: rank for rank, layer in enumerate(component.layers) for n in layer}
+    extent = {n: extents[n] if n < len(extents) else (0.0, 0.0) for n in ranks}
+    depths = [max(extent[n][0] for n in layer) for layer in component.layers]
+    across = _aligned(component, {n: size for n, (_, size) in extent.items()}, gaps[1])
+    breadth = max(across[n] + extent[n][1] / 2 for n in ranks)
+    middles: list[float] = []
+    length = 0.0
+    for layer, depth in zip(component.layers, depths, strict=True):
+        if middles:
+            sideways = [abs(across[n] - across[other]) for n in layer for other in component.above[n]]
+            length += min(max(gaps[0], _SLOPE * max(sideways, default=0)), _WIDEST_GAP)
+        middles.append(length + depth / 2)
+        length += depth
     ports = _ports(component.paths, across, extent)
 
     def route(path: list[int]) -> list[Point]:
         points = []
         for a, b in pairwise(path):
             for n, other, side in ((a, b, 1), (b, a, -1)):
-                layer = places[n][0]
+                layer = ranks[n]
                 reach = (extent[n][0] or depths[layer]) / 2
                 points.append((middles[layer] + side * reach, across[n] + ports.get((n, other), 0.0)))
         return points
 
     return _Placed(
         (length, breadth),
-        {n: (middles[layer], across[n]) for n, (layer, _) in places.items() if n < len(extents)},
+        {n: (middles[layer], across[n]) for n, layer in ranks.items() if n < len(extents)},
         {arc: route(path) for arc, path in component.paths.items()},
     )
 
 
-def _spread(places: dict[int, Point], breadths: dict[int, float], gap: float) -> dict[int, float]:
-    """Stretch the places across just enough for the boxes, keeping what is aligned in line."""
-    unit = min(size for size in breadths.values() if size) + gap
-    across: dict[int, float] = {}
-    taken: dict[float, float] = {}  # by layer
-    before = position = 0.0
-    for place, group in groupby(sorted(places, key=lambda n: (places[n][1], n)), lambda n: places[n][1]):
-        aligned = list(group)
-        needed = max(taken.get(places[n][0], 0.0) + breadths[n] / 2 for n in aligned)
-        position = max(position + unit * (place - before), needed)
-        before = place
-        for n in aligned:
-            across[n] = position
-            taken[places[n][0]] = position + breadths[n] / 2 + gap
-    return across
+def _aligned(component: Component, breadths: dict[int, float], gap: float) -> dict[int, float]:
+    """Where each box and bend is across its layer: as near to its neighbours as the order allows."""
+    above = component.above
+    below = component.below
+    weights = {n: 1.0 if len(above[n]) + len(below[n]) > 1 else _LEAF_WEIGHT for n in breadths}
+    packed: dict[int, float] = {}  # where it would be if its layer had no slack
+    for layer in component.layers:
+        room = [breadths[n] + (gap if breadths[n] else _LANE) for n in layer]
+        for n, size, end in zip(layer, room, accumulate(room), strict=True):
+            packed[n] = end - size / 2
+    across = {n: packed[n] - packed[layer[-1]] / 2 for layer in component.layers for n in layer}
+
+    def sweep(layers: list[list[int]], towards: Neighbours) -> None:
+        for layer in layers:
+            pulls = [towards[n] or above[n] or below[n] or [n] for n in layer]
+            wanted = [
+                sum(across[other] * weights[other] for other in others)
+                / sum(map(weights.__getitem__, others))
+                - packed[n]
+                for n, others in zip(layer, pulls, strict=True)
+            ]
+            for n, slack in zip(layer, _rising(wanted, [weights[n] for n in layer]), strict=True):
+                across[n] = packed[n] + slack
+
+    for _ in range(_ALIGNMENTS):
+        sweep(component.layers[::-1], below)
+        sweep(component.layers, above)
+    edge = min(across[n] - breadths[n] / 2 for n in across)
+    return {n: place - edge for n, place in across.items()}
+
+
+def _rising(values: list[float], weights: list[float]) -> list[float]:
+    """The nearest sequence that never falls, by pooling neighbours that are out of order."""
+    pools: list[tuple[float, float, int]] = []
+    for mean, weight in zip(values, weights, strict=True):
+        size = 1
+        while pools and pools[-1][0] > mean:
+            last_mean, last_weight, last_size = pools.pop()
+            mean = (mean * weight + last_mean * last_weight) / (weight + last_weight)
+            weight += last_weight
+            size += last_size
+        pools.append((mean, weight, size))
+    return [mean for mean, _, size in pools for _ in range(size)]
 
 
 def _ports(

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from ...errors import printable
 from ..text import width
-from .placement import Arc, Layout, Point, lay_out
+from .layers import Arc
+from .placement import Layout, Point, lay_out
 
 _INK = "#1c2433"
 _FAINT = "#5b6678"
