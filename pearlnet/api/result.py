@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from ..views.explain.explanation import Explanation
     from ..views.log.log import Log
+    from ..views.notebook import Replay
     from ..views.record.timeline import Timeline
 
 
@@ -45,9 +46,17 @@ class Result(Answer):
 
     def save_html(self, path: FilePath) -> None:
         """Write the run as a replay page: one file that works offline."""
-        if self.log is None:
-            raise OptionError("this result has no log to replay; use propagate, without log=False")
-        self.log.save_html(path)
+        self._replayable_log().save_html(path)
+
+    def replay(self) -> "Replay":
+        """The replay page, for a notebook to display."""
+        return self._replayable_log().replay()
+
+    def save_svg(self, path: FilePath) -> None:
+        """Write a picture of the network with these beliefs, for slides."""
+        from ..views.picture.networks import save_picture
+
+        save_picture(path, self.model, self)
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame with a row for each state: variable, state, belief, observed."""
@@ -59,7 +68,12 @@ class Result(Answer):
     def _repr_html_(self) -> str:
         from ..views.notebook import answer_html
 
-        return answer_html(self)
+        return answer_html(self, self.replay)
+
+    def _replayable_log(self) -> "Log":
+        if self.log is None:
+            raise OptionError("this result has no log to replay; use propagate, without log=False")
+        return self.log
 
     @cached_property
     def _ending(self) -> "Timeline":

@@ -1,20 +1,37 @@
 """Networks and answers as notebooks show them: a picture if it would be readable, and otherwise a table."""
 
-import numpy as np
+from collections.abc import Callable
+from html import escape
 
 from ..answer import Answer
 from ..model.frozen import Model
 from . import markup
 from .beliefs import MOST_STATES, MOST_VARIABLES, left_out, rows_of, summary
-from .picture.svg import Box, Gauge, Link, draw
+from .picture.networks import picture_of
 from .text import count, first_few
 
 _MOST_DRAWN = 150
 _MOST_ARCS = 600
+_MOST_REPLAYED = 500  # messages in a replay that comes with a result unasked
+_MOST_CELLS = 20_000  # in its tables, and in one message on each edge
+
+
+class Replay:
+    """A replay page that a notebook displays. It is kept in the notebook, and needs no kernel."""
+
+    def __init__(self, page: str) -> None:
+        self._page = page
+
+    def __repr__(self) -> str:
+        return "<A replay, for a notebook to display; elsewhere, use save_html>"
+
+    def _repr_html_(self) -> str:
+        style = "width:100%;height:640px;border:1px solid #d9dee7;box-sizing:border-box"
+        return f'<iframe title="Replay" sandbox="allow-scripts" style="{style}" srcdoc="{escape(self._page)}"></iframe>'
 
 
 def network_html(model: Model, caption: str) -> str:
-    if picture := picture_of(model):
+    if picture := small_picture(model):
         return _figure([caption], picture)
     rows = [
         [variable.name, first_few(variable.states, MOST_STATES), first_few(variable.parents, MOST_STATES)]
@@ -25,12 +42,21 @@ def network_html(model: Model, caption: str) -> str:
     return _figure([caption], markup.table(["variable", "states", "parents"], rows))
 
 
-def answer_html(answer: Answer) -> str:
+def answer_html(answer: Answer, replay: Callable[[], Replay]) -> str:
+    """A small run that has a log comes with its replay, folded away."""
     rows = [[name, "  ".join(cells).rstrip()] for name, *cells in rows_of(answer)]
     table = markup.table(["variable", "belief"], [*rows, *([line] for line in left_out(answer))])
-    if picture := picture_of(answer.model, answer):
+    if picture := small_picture(answer.model, answer):
         table = f"{picture}<details><summary>As a table</summary>{table}</details>"
+        if _is_short(answer):
+            table += f"<details><summary>Replay the messages</summary>{replay()._repr_html_()}</details>"
     return _figure([summary(answer)], table)
+
+
+def _is_short(answer: Answer) -> bool:
+    if not (answer.recording and 0 < answer.messages <= _MOST_REPLAYED):
+        return False
+    return bool(answer.recording.graph.cells + len(answer.model.families.tables) <= _MOST_CELLS)
 
 
 def _figure(caption: list[str], body: str) -> str:
@@ -38,18 +64,7 @@ def _figure(caption: list[str], body: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{markup.paragraphs(caption)}{fitted}</div>'
 
 
-def picture_of(model: Model, answer: Answer | None = None) -> str | None:
+def small_picture(model: Model, answer: Answer | None = None) -> str | None:
     """The network as SVG, with the answer's beliefs if one is given; None if it is too large to read."""
-    if (
-        not 0 < len(model.names) <= _MOST_DRAWN
-        or sum(map(len, model.scopes)) - len(model.variables) > _MOST_ARCS
-    ):
-        return None
-    boxes = [
-        Box(v, name, "variable" if name in model.numbers else "factor") for v, name in enumerate(model.names)
-    ]
-    for v, variable in enumerate(model.variables if answer else ()):
-        assert answer
-        gauge = Gauge(v, variable.name, variable.states, np.asarray(answer[variable.name]).tolist())
-        boxes[v] = boxes[v]._replace(gauges=[gauge], observed=v in answer.readout.findings)
-    return draw(boxes, [Link(0, parent, v) for v in range(len(boxes)) for parent in model.parents(v)])
+    arcs = sum(map(len, model.scopes)) - len(model.variables)
+    return picture_of(model, answer) if 0 < len(model.names) <= _MOST_DRAWN and arcs <= _MOST_ARCS else None

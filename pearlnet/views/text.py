@@ -10,6 +10,8 @@ from ..errors import printable
 T = TypeVar("T")
 
 _LEAST_LOG = -700.0  # of a number that a double holds with all its digits
+_SIX_DIGITS = 5e-7  # a number nearer to 1 than this is 1, to six digits
+_ROUNDING = 1e-12  # and one nearer than this may be 1 but for rounding
 
 
 def width(text: str) -> int:
@@ -21,6 +23,8 @@ def width(text: str) -> int:
 
 def from_log(log: float) -> str:
     """The number with this natural logarithm, to six digits, even if no double can hold it."""
+    if -_SIX_DIGITS < log < -_ROUNDING:  # so that what is nearly certain does not look certain
+        return f"{math.exp(log):.{1 - math.floor(math.log10(-log))}f}".rstrip("0")
     if log == -math.inf or abs(log) < -_LEAST_LOG:
         return f"{math.exp(log):.6g}"
     exponent, fraction = divmod(round(log / math.log(10), 7), 1)

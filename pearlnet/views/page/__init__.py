@@ -1,1 +1,1 @@
-"""The replay page: its scripts and styles, and what joins them into one file."""
+"""The page, as a replay and live: its scripts and styles, and what joins them into one file."""

@@ -1,4 +1,4 @@
-// A node's sums of products, in logarithms. This mirrors explain.py and terms.py.
+// A node's sums of products, in logarithms. This mirrors derivation.py and terms.py.
 // A term is { symbol, tone, scope, logs }; one that was worked out also has the terms it came from.
 
 const LOG_FLOOR = -332 * Math.LN2;
@@ -48,6 +48,12 @@ function contract(name, tone, scope, terms) {
 
 const namesOf = (scope) => scope.map((v) => variables[v].name).join(", ");
 
+/** A variable's own table at a moment, in whichever vertex that is. */
+function tableFor({ number }, moment) {
+  const tables = vertices.flatMap((vertex) => tablesOf(vertex, moment) ?? []);
+  return tables.find(({ scope, conditional }) => conditional !== false && scope.at(-1) === number);
+}
+
 function tableTerm(table) {
   if (table.term) return table.term;
   const scope = table.scope.filter((v) => variables[v].fixed === undefined);
@@ -73,11 +79,11 @@ class Working {
       .filter((hop) => hop.id !== without)
       .map((hop) => messageTerm(hop, holding(hop, moment)));
     const observed = vertex.holds.map((v) => evidenceOf(v, moment)).filter(Boolean);
-    const evidence = observed.map(({ words, variable, weights }) => (
-      { symbol: words, tone: "evidence", scope: [variable], logs: weights.map(logOf) }
+    const evidence = observed.map((record) => (
+      { symbol: observation(record), tone: "evidence", scope: [record.variable], logs: record.weights.map(logOf) }
     ));
     this.vertex = vertex;
-    this.tables = vertex.tables.map(tableTerm);
+    this.tables = tablesOf(vertex, moment).map(tableTerm);
     this.above = incoming.filter((term) => term.tone === "pi");
     this.below = [...evidence, ...incoming.filter((term) => term.tone === "lambda")];
     this.given = [...this.tables, ...this.above, ...this.below];
@@ -138,11 +144,10 @@ class Working {
 /** Whether a frame shows the beliefs that the run reported, because the page cannot reach them itself. */
 const reportsResult = (frame, vertex) => frame.kind === "end" && (!run.complete || run.mixture || !vertex.tables);
 
-/** The belief in each of a vertex's variables, as logarithms; null where it is not known. */
-function beliefsAt(vertex, frame) {
-  const working = vertex.tables && new Working(vertex, frame.moment, shown);
-  return vertex.holds.map((v) => {
-    if (reportsResult(frame, vertex) && run.beliefs[v].length) return run.beliefs[v].map(logOf);
-    return working && normalised(working.belief(v).logs);
-  });
+/** The belief in a variable, as logarithms; null where it is not known. */
+function beliefOf(v, frame) {
+  const { home, fixed, states } = variables[v];
+  if (!home) return states.map((_, state) => (state === fixed ? 0 : -Infinity));
+  if (reportsResult(frame, home) && run.beliefs[v].length) return run.beliefs[v].map(logOf);
+  return home.tables && normalised(new Working(home, frame.moment, shown).belief(v).logs);
 }

@@ -1,18 +1,26 @@
 // The residual chart, which is also the track that the cursor is dragged along.
 
 const LEAST_TENS = -16;
+const READING_ROOM = 26; // em, which the chart's key leaves free
 const COLOURS = { change: "#b9c5d8", residual: "#1c2433", rule: "#e3e7ee", text: "#5b6678", evidence: "#0f7b5a", fault: "#c21f3a" };
-const MARKS = new Map([["observe", "evidence"], ["retract", "evidence"], ["drop", "fault"], ["crash", "fault"], ["partition", "fault"]]);
+const MARKS = new Map([["observe", "evidence"], ["retract", "evidence"], ["drop", "fault"], ["crash", "fault"], ["partition", "fault"], ["cut", "fault"]]);
+
+function changeOf({ hop, position, values }) {
+  const old = said(hop, position).values;
+  return values.reduce((most, value, i) => Math.max(most, Math.abs(value - old[i])), 0);
+}
 
 class Chart {
   constructor() {
     this.canvas = byId("chart");
-    this.changes = messages.map(({ hop, position, values }) => {
-      const old = said(hop, position).values;
-      return values.reduce((most, value, i) => Math.max(most, Math.abs(value - old[i])), 0);
-    });
+    new ResizeObserver(() => this.draw()).observe(this.canvas);
+  }
+
+  /** Take in the open run as it now stands. */
+  read() {
+    this.changes = messages.map((message) => (message.change ??= changeOf(message)));
     // A round is a message for each hop, counted from when the evidence last changed.
-    const changed = records.findLast(({ kind }) => kind === "observe" || kind === "retract")?.position ?? -1;
+    const changed = records.findLast(KINDS.evidence)?.position ?? -1;
     const before = messages.filter(({ position }) => position < changed).length;
     this.rounds = (run.residuals ?? [])
       .map((residual, i) => ({ residual, first: before + i * hops.length }))
@@ -22,7 +30,7 @@ class Chart {
     const values = this.rounds.length ? this.rounds.map(({ residual }) => residual) : this.changes;
     const least = values.reduce((low, value) => (value > 0 ? Math.min(low, value) : low), 0.1);
     this.tens = Math.max(this.rounds.length ? LEAST_TENS : -3, Math.floor(Math.log10(least) - 0.3));
-    new ResizeObserver(() => this.draw()).observe(this.canvas);
+    this.draw();
   }
 
   show(frame) {
@@ -70,7 +78,8 @@ class Chart {
       marked.has("fault") && "Red: a fault.",
       marked.has("evidence") && "Green: evidence.",
     ];
-    pen.fillText(key.filter(Boolean).join(" "), left, 0.85 * em);
+    canvas.parentNode.title = key.filter(Boolean).join(" ");
+    if (pen.measureText(canvas.parentNode.title).width < width - left - READING_ROOM * em) pen.fillText(canvas.parentNode.title, left, 0.85 * em);
     pen.textAlign = "right";
     pen.fillText("1", left - 0.5 * em, top + 0.5 * em);
     pen.fillText(`1e${this.tens}`, left - 0.5 * em, bottom);

@@ -1,11 +1,17 @@
-// The run: what each node held at each moment, and the frames that the cursor moves through.
+// The run that is open: what each node held at each moment, and the frames that the cursor moves through.
 // A moment is a position in the records and means just before that record. Hop 2e carries π down
 // edge e, and hop 2e + 1 carries λ back. This mirrors timeline.py.
 
-const run = JSON.parse(document.getElementById("data").textContent);
-const { variables, vertices, edges } = run.outline;
 const WIPES = ["reset", "crash"];
 const TINY = 2 ** -900;
+
+let run, variables, vertices, hops, records, messages, frames;
+/** On perfect links a message is shown arriving as it is sent. Otherwise its journey has steps of its own. */
+let instant;
+/** Each time that a message is on a bad link: from the record that put it there to the one that ends it. */
+let journeys;
+/** The record of each partition and cut link, with the record that put an `end` to it. */
+let breaks;
 
 /** The natural logarithm of a packed value; see numerics/packing.py. */
 const logOf = (packed) => (packed > 0 && packed < TINY ? (-900 * Math.LN2 * TINY) / packed : Math.log(packed));
@@ -23,77 +29,125 @@ function countBelow(sorted, limit) {
 }
 const lastBefore = (positions, moment) => positions[countBelow(positions, moment) - 1] ?? -1;
 
-const hops = edges.flatMap(({ parent, child, scope }, edge) => [
-  { kind: "pi", sender: parent, receiver: child, scope, edge, id: 2 * edge, said: [], heard: [] },
-  { kind: "lambda", sender: child, receiver: parent, scope, edge, id: 2 * edge + 1, said: [], heard: [] },
-]);
-for (const vertex of vertices) Object.assign(vertex, { inward: [], wipes: [], outages: [], changes: [] });
-for (const variable of variables) variable.evidence = [];
-for (const hop of hops) vertices[hop.receiver].inward.push(hop);
-
-const messages = [];
-const records = run.records.map(([kind, time, number, words, ...rest], position) => {
-  if (kind === "pi" || kind === "lambda") {
-    const message = { kind, time, position, hop: hops[number], cause: words, values: rest[0] };
-    message.order = messages.push(message);
-    return Object.assign(message, { message, isMessage: true });
-  }
-  const [node, variable, weights] = rest;
-  return { kind, time, position, message: messages[number - 1], words, node, variable, weights };
-});
-
-/** On perfect links a message is shown arriving as it is sent. Otherwise its journey has steps of its own. */
-const instant = records.every(
-  ({ kind, time, message, isMessage }) => !message || isMessage || (kind === "receive" && time <= message.time + 1),
-);
-
-for (const { kind, position, message, isMessage, node, variable } of records) {
-  if (isMessage) message.hop.said.push(position);
-  else if (kind === "receive") message.hop.heard.push(position);
-  else if (kind === "observe" || kind === "retract") variables[variable].evidence.push(position);
-  if (WIPES.includes(kind)) vertices[node].wipes.push(position);
-  if (kind === "crash" || kind === "restart") vertices[node]?.outages.push(position);
-  vertices[message ? message.hop.receiver : node]?.changes.push(position);
+function openRun(data) {
+  run = data;
+  variables = run.outline.variables.map((variable, number) => ({
+    ...variable, number, name: isolated(variable.name), states: variable.states.map(isolated), original: run.copies[number], evidence: [],
+  }));
+  vertices = run.outline.vertices.map((vertex, number) => ({
+    ...vertex, number, name: isolated(vertex.name), inward: [], wipes: [], outages: [], edits: [], changes: [],
+  }));
+  hops = run.outline.edges.flatMap(({ parent, child, scope }, edge) => [
+    { kind: "pi", sender: parent, receiver: child, scope, edge, id: 2 * edge, said: [], heard: [], forgotten: [] },
+    { kind: "lambda", sender: child, receiver: parent, scope, edge, id: 2 * edge + 1, said: [], heard: [], forgotten: [] },
+  ]);
+  for (const hop of hops) vertices[hop.receiver].inward.push(hop);
+  for (const vertex of vertices) for (const v of vertex.holds) variables[v].home = vertex;
+  records = [];
+  messages = [];
+  breaks = [];
+  readOn();
 }
 
-/** What a hop carried by one of its lists, since one of its ends last forgot: a message, or else mere values. */
-function carried(hop, positions, end, moment) {
-  const [position, wipe] = [lastBefore(positions, moment), lastBefore(vertices[end].wipes, moment)];
+/** Take in the records that the run has gained. */
+function readOn() {
+  for (const row of run.records.slice(records.length)) records.push(indexed(recordOf(row, records.length)));
+  instant = records.every(
+    ({ kind, time, message, isMessage }) => !message || isMessage || (kind === "receive" && time <= message.time + 1),
+  );
+  journeys = instant ? [] : traceJourneys();
+  frames = cutFrames();
+}
+
+function recordOf([kind, time, number, ...rest], position) {
+  if (kind !== "pi" && kind !== "lambda") return { ...rest[0], kind, time, position, message: messages[number - 1] };
+  const [cause, values] = rest;
+  const message = { kind, time, position, hop: hops[number], cause, values, fates: [], isMessage: true };
+  return Object.assign(message, { message, order: messages.push(message) });
+}
+
+function indexed(record) {
+  const { kind, position, message, isMessage, node, nodes, variable } = record;
+  const vertex = vertices[message ? message.hop.receiver : node];
+  if (isMessage) message.hop.said.push(position);
+  else message?.fates.push(record);
+  if (kind === "receive") message.hop.heard.push(position);
+  if (kind === "observe" || kind === "retract") variables[variable].evidence.push(position);
+  if (WIPES.includes(kind)) vertex.wipes.push(position);
+  if (kind === "crash" || kind === "restart") vertex?.outages.push(position);
+  if (record.tables) vertex.edits.push(position);
+  if (kind === "forget") vertex.inward.find(({ sender }) => sender === nodes[0]).forgotten.push(position);
+  if ((kind === "partition" || kind === "cut") && nodes) breaks.push(record);
+  if (kind === "repair" || kind === "mend") {
+    const ended = breaks.find((other) => !other.end && other.kind === (kind === "mend" ? "cut" : "partition") && `${other.nodes}` === `${nodes}`);
+    if (ended) ended.end = record;
+  }
+  vertex?.changes.push(position);
+  return record;
+}
+
+/** What a hop carried by one of its lists, since the position at which that was wiped: a message, or else mere values. */
+function carried(hop, positions, wipe, moment) {
+  const position = lastBefore(positions, moment);
   if (position > wipe) return records[position].message;
   const size = sizeOf(hop.scope);
   return { values: run.start && wipe < 0 ? run.start[hop.id] : Array(size).fill(1 / size) };
 }
-const heard = (hop, moment) => carried(hop, hop.heard, hop.receiver, moment);
-const said = (hop, moment) => carried(hop, hop.said, hop.sender, moment);
-const shown = (hop, moment) => carried(hop, instant ? hop.said : hop.heard, hop.receiver, moment);
+const lastUnheard = (hop, moment) => Math.max(lastBefore(vertices[hop.receiver].wipes, moment), lastBefore(hop.forgotten, moment));
+const heard = (hop, moment) => carried(hop, hop.heard, lastUnheard(hop, moment), moment);
+const said = (hop, moment) => carried(hop, hop.said, lastBefore(vertices[hop.sender].wipes, moment), moment);
+const shown = (hop, moment) => carried(hop, instant ? hop.said : hop.heard, lastUnheard(hop, moment), moment);
 
 function evidenceOf(v, moment) {
   const record = records[lastBefore(variables[v].evidence, moment)];
   return record?.kind === "observe" ? record : null;
 }
+const tablesOf = (vertex, moment) => vertex.tables && (records[lastBefore(vertex.edits, moment)]?.tables ?? vertex.tables);
 const isDown = (vertex, moment) => records[lastBefore(vertex.outages, moment)]?.kind === "crash";
+const breaksAt = (moment) => breaks.filter(({ position, end }) => position < moment && !(end?.position < moment));
 
-/** Each time that a message is on a bad link: from the record that put it there to the one that ends it. */
-const journeys = [];
-if (!instant) {
+/** Whether a partition or a cut stands between the ends of a hop. */
+function severs({ kind, nodes }, { sender, receiver }) {
+  const ends = nodes.includes(sender) + nodes.includes(receiver);
+  return ends === (kind === "cut" ? 2 : 1);
+}
+
+/** The variables that a vertex's tables and messages are about. */
+function membersOf(vertex) {
+  const scopes = [...(vertex.tables ?? []), ...vertex.inward].flatMap(({ scope }) => scope);
+  return (vertex.members ??= [...new Set([...vertex.holds, ...scopes])].filter((v) => variables[v].fixed === undefined));
+}
+
+function traceJourneys() {
+  const traced = [];
   const open = new Map();
   for (const record of records) {
     const { kind, message } = record;
     if (record.isMessage || (message && (kind === "resend" || kind === "duplicate"))) {
       record.journey = { message, from: record };
-      journeys.push(record.journey);
+      traced.push(record.journey);
       open.set(message, [...(open.get(message) ?? []), record.journey]);
     } else if (message && (record.journey = open.get(message).shift())) record.journey.to = record;
   }
+  return traced;
 }
 
 /** The first frame has the evidence that the run began with, and the last has the run's result. */
-const opening = records.findIndex(({ kind }) => kind !== "observe");
-const frames = [{ kind: "start", time: 0, position: (opening < 0 ? records.length : opening) - 1 }];
-for (const record of records.slice(frames[0].position + 1)) {
-  const repeats = record.kind === "reset" && frames.at(-1).kind === "reset" && !record.words;
-  if (repeats) frames[frames.length - 1] = Object.assign(record, { others: (frames.at(-1).others ?? 0) + 1 });
-  else if (!(instant && record.kind === "receive")) frames.push(record);
+function cutFrames() {
+  const opening = records.findIndex(({ kind }) => kind !== "observe");
+  const cut = [{ kind: "start", time: 0, position: (opening < 0 ? records.length : opening) - 1 }];
+  for (const record of records.slice(cut[0].position + 1)) {
+    const repeats = record.kind === "reset" && cut.at(-1).kind === "reset" && !record.words;
+    if (repeats) cut[cut.length - 1] = Object.assign(record, { others: (cut.at(-1).others ?? 0) + 1 });
+    else if (!(instant && record.kind === "receive")) cut.push(record);
+  }
+  cut.push({ kind: "end", time: records.at(-1)?.time ?? 0, position: records.length });
+  cut.forEach((frame, index) => {
+    frame.index = index;
+    frame.moment = frame.position + 1;
+  });
+  return cut;
 }
-frames.push({ kind: "end", time: records.at(-1)?.time ?? 0, position: records.length });
-frames.forEach((frame, index) => Object.assign(frame, { index, moment: frame.position + 1 }));
+
+/** The first frame at or after a position in the records. */
+const frameAt = (position) => frames.find((frame) => frame.position >= position) ?? frames.at(-1);

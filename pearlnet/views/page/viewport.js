@@ -4,14 +4,13 @@ const MOST_ZOOM = 4;
 const PAUSE = 150; // milliseconds without movement, after which the whole picture is brought up to date
 const DRAG = 4; // pixels, beyond which a press is no longer a click
 const UNREADABLE = 0.3; // below this scale text is left out, which keeps a large picture smooth
+const READABLE = 0.75; // the least scale at which the whole picture is shown unasked
+const CLOSE = 0.95; // the scale at which part of it is shown instead
 
 class Viewport {
   constructor(stage, world, onMove) {
-    Object.assign(this, { stage, world, pointers: new Map() });
-    this.box = world.querySelector("svg").viewBox.baseVal;
-    this.fit();
-    this.onMove = onMove;
-    new ResizeObserver(() => (this.fitted ? this.fit() : this.apply())).observe(stage);
+    Object.assign(this, { stage, world, onMove, pointers: new Map(), size: [0, 0], scale: 1, x: 0, y: 0 });
+    new ResizeObserver(() => this.resized()).observe(stage);
     stage.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
     stage.addEventListener("pointerdown", (event) => {
       this.pointers.set(event.pointerId, event);
@@ -23,23 +22,49 @@ class Viewport {
     }
   }
 
-  /** The room at the top that the evidence and the zoom buttons take. */
-  get top() {
-    return 1.5 * byId("zoom").offsetHeight;
+  open(svg) {
+    this.world.replaceChildren(svg);
+    this.box = svg.viewBox.baseVal;
+  }
+
+  /** Do something once the stage has a size, which in a notebook's folded frame it does not at first. */
+  whenVisible(action) {
+    if (this.stage.clientWidth) action();
+    else this.onVisible = action;
+  }
+
+  /** Keep the whole picture in sight if it was and can still be read, and otherwise keep the middle in the middle. */
+  resized() {
+    const [width, height] = [this.stage.clientWidth, this.stage.clientHeight];
+    const { onVisible, size } = this;
+    if (!width || (width === size[0] && height === size[1])) return;
+    this.onVisible = null;
+    if (this.fitted && this.fittingScale >= Math.min(READABLE, 0.9 * this.scale)) this.fit();
+    else this.pan((width - size[0]) / 2, (height - size[1]) / 2);
+    onVisible?.();
   }
 
   get fittingScale() {
     const { clientWidth, clientHeight } = this.stage;
-    return Math.min(clientWidth / this.box.width, (clientHeight - this.top) / this.box.height, innerWidth / 800);
+    return Math.min(clientWidth / this.box.width, clientHeight / this.box.height, Math.max(1.2, innerWidth / 800));
   }
 
   fit() {
     this.scale = Math.max(this.fittingScale, 1e-3);
     this.x = (this.stage.clientWidth - this.scale * this.box.width) / 2;
-    this.y = (this.stage.clientHeight + this.top - this.scale * this.box.height) / 2;
+    this.y = (this.stage.clientHeight - this.scale * this.box.height) / 2;
     this.apply();
     this.rest();
     this.fitted = true;
+  }
+
+  /** Show the whole picture if it can be read, and otherwise the part around a point. */
+  fitOrClose(point) {
+    this.fit();
+    if (this.scale >= READABLE || !point) return;
+    this.scale = CLOSE;
+    this.centre(point);
+    this.rest();
   }
 
   zoom(factor, x = this.stage.clientWidth / 2, y = this.stage.clientHeight / 2) {
@@ -71,14 +96,26 @@ class Viewport {
     return this.onScreen(point).every((at, axis) => Math.abs(2 * at - this.size[axis]) < this.size[axis] + 2 * margin * this.scale);
   }
 
+  /** Whether the whole of a shape is in sight. */
+  holds(shape) {
+    const [inner, outer] = [shape, this.stage].map((each) => each.getBoundingClientRect());
+    return inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom;
+  }
+
+  /** Put a point as near the middle as it can go without wasting room beyond the picture's edge. */
   centre(point) {
-    this.pan(...this.onScreen(point).map((at, axis) => this.size[axis] / 2 - at));
+    const [dx, dy] = this.onScreen(point).map((at, axis) => {
+      const corner = axis ? this.y : this.x;
+      const spare = this.size[axis] - this.scale * (axis ? this.box.height : this.box.width);
+      return (spare > 0 ? spare / 2 : Math.min(0, Math.max(spare, corner + this.size[axis] / 2 - at))) - corner;
+    });
+    this.pan(dx, dy);
   }
 
   apply() {
     this.size = [this.stage.clientWidth, this.stage.clientHeight];
     this.world.style.transform = `translate(${this.x}px, ${this.y}px) scale(${this.scale})`;
-    this.onMove?.();
+    this.onMove();
   }
 
   zoomAt(factor, { clientX, clientY }) {

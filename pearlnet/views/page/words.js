@@ -1,5 +1,10 @@
 // Elements, numbers and sentences. A user's text only ever becomes a text node.
 
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff\u202a-\u202e]/;
+const ISOLATES = /[\u2068\u2069]/g;
+const NEARLY_ONE = 0.01; // within this of 1, a number gets the digits that show how near it is
+const ROUNDING = 1e-12; // and within this it may be 1 but for rounding
+
 const byId = (id) => document.getElementById(id);
 
 function element(tag, className, ...children) {
@@ -9,24 +14,38 @@ function element(tag, className, ...children) {
 }
 const span = (className, ...children) => element("span", className, ...children);
 const bold = (...children) => element("b", "", ...children);
+const button = (words, onclick, className) => Object.assign(element("button", className, words), { onclick });
+const anchor = (words, onclick) => Object.assign(element("a", "", words), { onclick, tabIndex: 0, onkeydown: ({ key }) => key === "Enter" && onclick() });
+const heading = (...children) => element("h3", "", ...children);
+const remark = (...children) => element("p", "faint", ...children);
+const andMore = (total, most, noun) => total > most && remark(`… and ${counted(total - most, `more ${noun}`)}`);
+const firstOf = (length, most) => [...Array(Math.min(length, most)).keys()];
+const tableRow = (heads, cells) => element("tr", "", heads.map((head) => element("th", "", head)), cells.map((cell) => element("td", "", cell)));
 const tokenFor = (kind) => element("b", `token ${kind}`, GLYPHS[kind]);
 const joined = (items, joint) => items.flatMap((item, i) => (i ? [joint, item] : [item]));
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
+/** A name in a right-to-left script is fenced off, or it would turn the arrows and numbers beside it around. */
+const isolated = (name) => (RIGHT_TO_LEFT.test(name) ? `\u2068${name}\u2069` : name);
+
 /** The number with this natural logarithm, even if no double can hold it. */
 function figure(log, digits = 4) {
   if (log === -Infinity) return "0";
+  if (log < -ROUNDING && log > -NEARLY_ONE) {
+    return String(Number(Math.exp(log).toFixed(Math.min(15, digits - 1 - Math.floor(Math.log10(-log))))));
+  }
   const tens = log / Math.LN10;
   if (tens > -4 && tens < 6) return String(Number(Math.exp(log).toPrecision(digits)));
   const exponent = Math.floor(tens + 1e-9);
   return `${Number((10 ** (tens - exponent)).toPrecision(digits))}e${exponent}`;
 }
 
-/** Three decimals, but only what is certain or impossible looks it. */
-function shortBelief(logs, state) {
-  const value = Math.exp(logs[state]);
-  if (logs[state] === -Infinity) return "0";
-  if (logs.every((log, other) => other === state || log === -Infinity)) return "1";
+/** The belief in some states to three decimals, but only what is certain or impossible looks it. */
+function shortBelief(logs, states) {
+  const log = logSum(states.map((state) => logs[state]));
+  const value = Math.exp(log);
+  if (log === -Infinity) return "0";
+  if (logs.every((other, state) => other === -Infinity || states.includes(state))) return "1";
   return value < 0.0005 ? "<.001" : value >= 0.9995 ? ">.999" : value.toFixed(3);
 }
 
@@ -38,9 +57,24 @@ function statesAt(scope, place) {
   });
 }
 
+/** The places of the largest of some numbers, in order. */
+const likeliest = (logs, most) => [...logs.keys()].sort((a, b) => logs[b] - logs[a] || a - b).slice(0, most).sort((a, b) => a - b);
+
 function byState(scope, logs, most) {
-  const parts = logs.slice(0, most).map((log, i) => `${statesAt(scope, i).join(",")}:\u00a0${figure(log)}`);
-  return [...parts, ...(logs.length > most ? [`and ${logs.length - most} more`] : [])].join("\u00a0· ");
+  const parts = likeliest(logs, most).map((i) => [`${statesAt(scope, i).join(",")}:\u00a0`, digitsOf(logs[i])]);
+  return joined([...parts, ...(logs.length > most ? [`and ${logs.length - most} more`] : [])], "\u00a0· ");
+}
+
+/** A number that no line is broken in. */
+const digitsOf = (log, tone = "") => span(`figure ${tone}`, figure(log));
+
+/** This mirrors `observation` in beliefs.py. */
+function observation({ variable, weights }) {
+  const { name, states } = variables[variable];
+  const allowed = states.filter((_, state) => weights[state] > 0);
+  if (allowed.length === 1) return `${name}=${allowed[0]}`;
+  if (weights.every((weight) => weight === 0 || weight === 1)) return `${name} in {${allowed.join(", ")}}`;
+  return `${name}~(${states.map((state, i) => `${state} ${figure(logOf(weights[i]))}`).join(", ")})`;
 }
 
 /** A cluster's name is a list, which may be broken after its commas. */
@@ -55,31 +89,40 @@ const FATES = {
   ignore: (reason) => `is ignored: ${reason}`,
 };
 
+const fateOf = ({ kind, words = "" }) => (Object.hasOwn(FATES, kind) ? FATES[kind](words) : `${kind} ${words}`);
+
 /** What happens in a frame that is not the sending of a message. */
-function happening({ kind, message, words, node, variable, others }) {
+function happening(frame) {
+  const { kind, message, words = "", node, nodes, variable, others } = frame;
   const name = vertices[node]?.name;
-  if (message) {
-    const fate = Object.hasOwn(FATES, kind) ? FATES[kind](words) : `${kind} ${words}`;
-    return [`#${message.order} `, span(kind === "receive" ? "" : "fault", fate), `  (${route(message)})`];
-  }
+  const names = nodes?.map((each) => nameOf(vertices[each]));
+  if (message) return [`#${message.order} `, span(kind === "receive" ? "" : "fault", fateOf(frame)), `  (${route(message)})`];
   switch (kind) {
     case "start": return "Start: no messages yet";
     case "end": return `End: ${run.status}`;
-    case "observe": return span("evidence", "Observed ", bold(words));
+    case "observe": return span("evidence", "Observed ", bold(observation(frame)));
     case "retract": return span("evidence", "The evidence on ", bold(variables[variable].name), " is withdrawn");
     case "reset": return others ? `${counted(others + 1, "node")} forget their messages` : `${name} forgets its messages`;
     case "crash": return span("fault", `${name} crashes, and forgets its messages`);
     case "restart": return span("fault", `${name} restarts`);
+    case "table": return span("evidence", `There is a ${words}`);
+    case "forget": return span("fault", `${name} carries on without ${names[0]}`);
+    case "cut": return span("fault", `The link between ${names.join(" and ")} is cut`);
+    case "mend": return span("fault", `The link between ${names.join(" and ")} is mended`);
     default: return span("fault", `${kind}: ${words}`);
   }
 }
 
-function caption(frame) {
+function caption(frame, isLive) {
   if (frame.kind === "start") return ["No messages yet. Press ", element("kbd", "", "→"), " to step, or ", element("kbd", "", "Space"), " to play."];
-  if (frame.kind === "end") return [bold("The end. "), run.summary];
+  if (frame.kind === "end") {
+    const stale = run.stale.length > 0 && span("fault", ` ${counted(run.stale.length, "edge")} stale: see Details.`);
+    if (!isLive) return [bold("The end. "), run.summary, ".", stale];
+    return run.status === "running" ? "Running…" : [bold("At rest. "), "Click a state to observe or retract it, or a name for more.", stale];
+  }
   if (!frame.isMessage) return [frame.message && [tokenFor(frame.message.kind), " "], happening(frame)];
   const { hop, values, cause } = frame;
-  const why = Object.hasOwn(OCCASIONS, cause) ? OCCASIONS[cause] : cause.startsWith("#") ? `after ${cause}` : cause;
+  const why = Object.hasOwn(OCCASIONS, cause) ? OCCASIONS[cause] : cause.startsWith("#") ? `after ${cause}` : isolated(cause);
   return [
     tokenFor(frame.kind), " ", bold(route(frame)), `\u2003about ${namesOf(hop.scope)}\u2003`,
     span(frame.kind, bold(byState(hop.scope, values.map(logOf), 4))),

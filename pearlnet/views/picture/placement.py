@@ -15,7 +15,7 @@ Point = tuple[float, float]
 
 _SCREEN = (1300.0, 560.0)  # the shape to fit
 _DOWNWARD_BONUS = 1.15  # parents above their children is the custom, so it wins unless it is much smaller
-_ROOMY = (84.0, 44.0)  # between layers, and between neighbours in a layer
+_ROOMY = (72.0, 44.0)  # between layers, and between neighbours in a layer
 _TIGHT = (36.0, 9.0)
 _SLOPE = 0.14  # layers stand further apart if their arcs would lie flatter than this
 _WIDEST_GAP = 320.0
@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     centres: list[Point]
     routes: list[list[Point]]  #: by arc: where it leaves one layer and where it enters the next, in turn
     downward: bool
+    straight: bool = False  #: whether there are no layers, and each arc is a straight line
 
 
 def lay_out(sizes: Sequence[Point], arcs: Sequence[Arc]) -> Layout:
@@ -56,7 +57,7 @@ def lay_out(sizes: Sequence[Point], arcs: Sequence[Arc]) -> Layout:
     return best._replace(routes=routes)
 
 
-def scale_of(size: Point) -> float:
+def scale_of(size: Sequence[float]) -> float:
     """How large a picture of this size is shown on a screen."""
     return min(1.0, *(room / (1 + extent) for room, extent in zip(_SCREEN, size, strict=True)))
 

@@ -1,187 +1,119 @@
-"""A network as SVG, for notebooks and for the replay page.
+"""Boxes and links as SVG, for slides, notebooks and the page.
 
-It is styled by attributes, which notebooks leave alone. The classes are for the replay page.
+    draw([Box(0, "A"), Box(1, "B")], [Link(0, 0, 1, directed=False, marked=True)])
+
+It is styled by attributes, so it stands alone and notebooks leave it as it is. The classes are for the page.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
 from ...errors import printable
-from ..text import width
-from .layers import Arc
+from .boxes import OBSERVED, Contents, contents_of
+from .boxes import Box as Box
+from .boxes import Gauge as Gauge
 from .placement import Layout, Point, lay_out
+from .positions import grid_places, lay_out_at
 
 _INK = "#1c2433"
-_FAINT = "#5b6678"
 _LINE = "#8b95a7"
-_BAR = "#c5d3e8"
-_OBSERVED = "#0f7b5a"
-_TRACK = "#f2f4f8"
-_TITLE = 18
-_ROW = 15
-_PAD = 5
+_MARKED = "#c2500a"
 _MARGIN = 14
-_LEAST_WIDTH = 104
-_MOST_WIDTH = 220
-_VALUE_WIDTH = 42
-_MOST_BARS = 6
-_MOST_GAUGES = 4
-_MOST_LINES = 3
-
-
-class Gauge(NamedTuple):
-    """The bars of one variable."""
-
-    variable: int
-    name: str
-    states: Sequence[str]
-    values: Sequence[float] = ()
-
-
-class Box(NamedTuple):
-    number: int
-    name: str
-    role: str  #: "variable", "factor" or "cluster"
-    gauges: Sequence[Gauge] = ()
-    observed: bool = False
 
 
 class Link(NamedTuple):
+    """A line between the boxes with these numbers. If it is directed, its arrow points at ``child``."""
+
     number: int
     parent: int
     child: int
-    carries: str = ""
+    carries: str = ""  #: shown when the pointer rests on it
+    directed: bool = True
+    marked: bool = False
 
 
-def draw(boxes: Sequence[Box], links: Sequence[Link]) -> str:
-    """The boxes, and those links that join two of them."""
+def draw(boxes: Sequence[Box], links: Sequence[Link], positions: Mapping[int, Point] | None = None) -> str:
+    """The boxes, and those links that join two of them. Only a link to a variable can have an arrow.
+
+    The boxes go at their ``positions``, by number and in any unit, with y downward. Without those, a grid is
+    drawn as a grid, and any other graph in layers, with the earlier of two linked boxes in the earlier layer.
+    """
     places = {box.number: i for i, box in enumerate(boxes)}
-    links = [link for link in links if link.parent in places and link.child in places]
-    arcs: list[Arc] = [(places[link.parent], places[link.child]) for link in links]
-    drawn = [_contents(box) for box in boxes]
-    layout = lay_out([size for size, _ in drawn], arcs)
+    links = [
+        link._replace(directed=link.directed and boxes[places[link.child]].role == "variable")
+        for link in links
+        if link.parent in places and link.child in places
+    ]
+    arcs = [(places[link.parent], places[link.child]) for link in links]
+    contents = contents_of(boxes)
+    sizes = [size for size, _ in contents]
+    own = {places[number]: point for number, point in (positions or {}).items() if number in places}
+    factors = [i for i, box in enumerate(boxes) if box.role == "factor"]
+    arrows = any(link.directed for link in links)
+    layout = (
+        lay_out_at(sizes, arcs, own, arrows=arrows)
+        or lay_out_at(sizes, arcs, grid_places(len(boxes), arcs, factors), arrows=arrows)
+        or lay_out(sizes, arcs)
+    )
     across, down = (round(size + 2 * _MARGIN) for size in layout.size)
-    pointed = [boxes[child].role == "variable" for _, child in arcs]
     frame = f'width="{across}" height="{down}"'
     return "".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{-_MARGIN} {-_MARGIN} {across} {down}" '
             f'{frame} font-family="Helvetica, Arial, sans-serif" font-size="12" fill="{_INK}">',
             f'<rect class="paper" x="{-_MARGIN}" y="{-_MARGIN}" {frame} rx="8" fill="#fff"/>',
-            *(_link(*parts, layout) for parts in zip(links, layout.routes, pointed, strict=True)),
-            *(_box(box, at, *parts) for box, at, parts in zip(boxes, layout.centres, drawn, strict=True)),
+            *(_link(link, route, layout) for link, route in zip(links, layout.routes, strict=True)),
+            *(_box(*parts) for parts in zip(boxes, layout.centres, contents, strict=True)),
             "</svg>",
         ]
     )
 
 
-def _link(link: Link, route: list[Point], pointed: bool, layout: Layout) -> str:
+def _link(link: Link, route: list[Point], layout: Layout) -> str:
     path = ""
-    for (x0, y0), (x1, y1) in zip(route[::2], route[1::2], strict=True):
-        x, y = (x0 + x1) / 2, (y0 + y1) / 2
-        pull = (x0, y, x1, y) if layout.downward else (x, y0, x, y1)
-        path += f"{'L' if path else 'M'}{x0:.1f} {y0:.1f}C{' '.join(f'{n:.1f}' for n in (*pull, x1, y1))}"
-    tip = "l-4.5 -9h9z" if layout.downward else "l-9 -4.5v9z"
-    head = f'<path class="head" d="M{route[-1][0]:.1f} {route[-1][1]:.1f}{tip}" fill="{_LINE}"/>' * pointed
+    for start, end in zip(route[::2], route[1::2], strict=True):
+        pulls = _pulls(start, end, layout)
+        path += f"{'L' if path else 'M'}{_points(start)}C{_points(*pulls, end)}"
+    colour = _MARKED if link.marked else _LINE
+    stroke = 'stroke-width="2.2" stroke-dasharray="6 4"' if link.marked else 'stroke-width="1.4"'
+    head = f'<path class="head" d="{_arrow(pulls[1], end)}" fill="{colour}"/>' if link.directed else ""
     return (
-        f'<g class="edge" data-edge="{link.number}"><title>{_text(link.carries)}</title>'
-        f'<path class="line" d="{path}" fill="none" stroke="{_LINE}" stroke-width="1.4"/>{head}</g>'
+        f'<g class="edge" data-edge="{link.number}"><title>{escape(printable(link.carries))}</title>'
+        f'<path class="line" d="{path}" fill="none" stroke="{colour}" {stroke}/>{head}</g>'
     )
 
 
-def _box(box: Box, centre: Point, size: Point, contents: str) -> str:
-    stroke = f'stroke="{_OBSERVED}" stroke-width="3"' if box.observed else f'stroke="{_LINE}"'
-    corner, fill = (0, "#eef1f6") if box.role == "factor" else (7, "#fff")
+def _pulls(start: Point, end: Point, layout: Layout) -> tuple[Point, Point]:
+    """The control points of a curve that leaves and enters its layers squarely, or of a straight line."""
+    x = (start[0] + end[0]) / 2
+    y = (start[1] + end[1]) / 2
+    if layout.straight:
+        return (x, y), (x, y)
+    return ((start[0], y), (end[0], y)) if layout.downward else ((x, start[1]), (x, end[1]))
+
+
+def _arrow(tail: Point, tip: Point) -> str:
+    angle = math.atan2(tail[1] - tip[1], tail[0] - tip[0])
+    barbs = [(tip[0] + 10 * math.cos(angle + turn), tip[1] + 10 * math.sin(angle + turn)) for turn in (-0.46, 0.46)]
+    return f"M{_points(tip, *barbs)}z"
+
+
+def _points(*points: Point) -> str:
+    return " ".join(f"{x:.1f} {y:.1f}" for x, y in points)
+
+
+def _box(box: Box, centre: Point, contents: Contents) -> str:
+    across, down = contents.size
+    stroke = f'stroke="{_LINE}"'
+    if box.observed or box.marked:
+        stroke = f'stroke="{OBSERVED if box.observed else _MARKED}" stroke-width="3"'
+    shape = 'fill="#eef1f6"' if box.role == "factor" else 'rx="7" fill="#fff"'
+    title = f"{box.name} (observed)" if box.observed else box.name
     return (
         f'<g class="node" data-node="{box.number}" '
-        f'transform="translate({centre[0] - size[0] / 2:.1f} {centre[1] - size[1] / 2:.1f})">'
-        f"<title>{_text(box.name)}{' (observed)' * box.observed}</title>"
-        f'<rect class="frame" width="{size[0]}" height="{size[1]}" rx="{corner}" fill="{fill}" {stroke}/>'
-        f"{contents}</g>"
+        f'transform="translate({_points((centre[0] - across / 2, centre[1] - down / 2))})">'
+        f"<title>{escape(printable(title))}</title>"
+        f'<rect class="frame" width="{across}" height="{down}" {shape} {stroke}/>{contents.markup}</g>'
     )
-
-
-def _contents(box: Box) -> tuple[Point, str]:
-    """The size of a box, and what is in it."""
-    gauges = box.gauges[:_MOST_GAUGES]
-    lines = _title_lines(box)
-    wanted = [_measure(line) * 1.04 for line in lines]
-    wanted += [_measure(state) + _VALUE_WIDTH for gauge in gauges for state in gauge.states[:_MOST_BARS]]
-    across = round(min(max(max(wanted) + 2 * _PAD, _LEAST_WIDTH if gauges else 44), _MOST_WIDTH))
-    room = across - 2 * _PAD
-    y = 0
-    parts = []
-    for line in lines:
-        y += _TITLE if not y else _ROW
-        style = f'class="name" x="{across / 2}" y="{y - 3}" text-anchor="middle" font-weight="bold"'
-        parts.append(f"<text {style}>{_text(line, room / 1.04 + 1)}</text>")
-    y += 2
-    for gauge in gauges:
-        if box.role == "cluster":
-            parts.append(_remark(gauge.name, y, room))
-            y += _ROW
-        shown = len(gauge.states) if len(gauge.states) <= _MOST_BARS else _MOST_BARS - 1
-        bars = "".join(_bar(gauge, i, y + i * _ROW, room) for i in range(shown))
-        parts.append(f'<g class="gauge" data-variable="{gauge.variable}">{bars}</g>')
-        y += shown * _ROW
-        if more := len(gauge.states) - shown:
-            parts.append(_remark(f"+ {more} more states", y, room))
-            y += _ROW
-    if more := len(box.gauges) - len(gauges):
-        parts.append(_remark(f"+ {more} more", y, room))
-        y += _ROW
-    return (across, y + 3), "".join(parts)
-
-
-def _title_lines(box: Box) -> list[str]:
-    """A cluster's name is a list, which is broken after its commas."""
-    lines = [""]
-    for word in box.name.replace(",", ",\0").split("\0") if box.role == "cluster" else [box.name]:
-        if lines[-1] and len(lines) < _MOST_LINES and _measure(lines[-1] + word) > 0.8 * _MOST_WIDTH:
-            lines.append("")
-        lines[-1] += word
-    return lines
-
-
-def _bar(gauge: Gauge, state: int, y: int, room: int) -> str:
-    """Placed without transforms, of which a browser cannot repaint thousands smoothly."""
-    value = gauge.values[state] if len(gauge.values) else 0.0
-    shape = f'x="{_PAD}" y="{y}" height="14" rx="2"'
-    return (
-        f'<rect class="track" {shape} width="{room}" fill="{_TRACK}"/>'
-        f'<rect class="bar" {shape} width="{value * room:.1f}" fill="{_BAR}"/>'
-        f'<text x="{_PAD + 2}" y="{y + 11}">{_text(gauge.states[state], room - _VALUE_WIDTH + 1)}</text>'
-        f'<text class="value" x="{_PAD + room - 2}" y="{y + 11}" text-anchor="end">'
-        f"{_text(_short(value))}</text>"
-    )
-
-
-def _short(value: float) -> str:
-    """Three decimals, but only what is certain or impossible looks it."""
-    if value in (0, 1):
-        return f"{value:g}"
-    return "<.001" if value < 0.0005 else ">.999" if value >= 0.9995 else f"{value:.3f}"
-
-
-def _remark(words: str, y: int, room: int) -> str:
-    return (
-        f'<text x="{_PAD + 2}" y="{y + 11}" fill="{_FAINT}" font-style="italic">{_text(words, room)}</text>'
-    )
-
-
-def _measure(words: str) -> float:
-    """Roughly how wide some text is, with no font to ask."""
-    return sum(
-        4.0 if c in "iljtfrI ,.()1" else 8.6 if c.isupper() or c in "mw" else 6.9 * width(c) for c in words
-    )
-
-
-def _text(words: str, room: float = float("inf")) -> str:
-    words = printable(words)
-    if _measure(words) > room:
-        words = words[: int(room / 4)]
-        while words and _measure(words) + 10 > room:
-            words = words[:-1]
-        words += "…"
-    return escape(words)

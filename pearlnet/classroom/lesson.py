@@ -1,0 +1,201 @@
+"""A live simulation that takes the page's commands, and all that has happened in it. There is no I/O here.
+
+The page asks, and is told what it lacks. While the nodes have more to say it asks again, so the first messages
+are on the screen before the last are sent. A change of method begins a new run, with the same evidence and tables.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ..errors import ImpossibleEvidence, OptionError, PearlnetError, UnknownName
+from ..model.evidence import Evidence, Finding, Likelihood, check_evidence, check_observation, weights_of
+from ..model.network import BaseNetwork, frozen
+from ..numerics.arrays import Floats
+from ..options import DEFAULTS, ITERATIVE, METHODS, OPTIONS, SCHEDULES, TASKS, check_settings, weight_or_word
+from ..simulator.links import Links
+from ..views.beliefs import observation
+from ..views.page.replay_page import page_of
+from . import commands
+from .commands import item, numbers
+from .live_run import LiveRun
+
+_METHODS = [method for method in METHODS[TASKS] if method != "cutset"]
+_MAX_ROUNDS = 100  # unless given: nobody watches more
+_FIRST_MOMENT = 0.005  # seconds that the simulation runs before a command is answered
+_LATER_MOMENT = 0.1
+_ASYNCHRONOUS = "asynchronous"
+
+
+class _Change(NamedTuple):
+    words: str
+    undo: Callable[[], object]
+
+
+class Lesson:
+    """Opens on the settled priors, and then the evidence given."""
+
+    def __init__(self, net: BaseNetwork, evidence: Evidence | None, options: Mapping[str, Any]) -> None:
+        self._model = frozen(net)
+        findings = check_evidence(self._model, evidence)
+        settings = check_settings(TASKS, options)
+        if settings.method not in _METHODS or settings.workers or not settings.log:
+            raise OptionError('the live page needs a log, and cannot use workers or the method "cutset"')
+        self._findings: dict[int, int | Finding] = {}
+        self._tables: dict[str, Floats] = {}  # those that were replaced
+        self._changes: list[_Change] = []  # since the run was last at rest
+        self._runs: list[LiveRun] = []
+        self._problem = ""
+        given = {name: value for name, value in options.items() if value is not None}
+        self._begin({"max_rounds": _MAX_ROUNDS, "schedule": settings.schedule} | given)
+        for v, finding in findings.items():
+            self._observe(v, finding)
+        self._settle()
+
+    def page(self, *, in_notebook: bool = False) -> str:
+        """The live page, as things stand."""
+        return page_of([run.whole() for run in self._runs], self._state() | {"inNotebook": in_notebook})
+
+    def answer(self, asked: object) -> dict[str, Any]:
+        """Carry out a request from the page. What is wrong with a command is told, and the run goes on."""
+        try:
+            request = msgspec.convert(asked, commands.Request)
+        except msgspec.ValidationError as error:
+            raise OptionError(f"this is not a request of the live page: {error}") from None
+        seen = item(self._runs, request.runs - 1, "run")
+        self._problem = ""
+        try:
+            if request.command:
+                self._obey(request.command)
+            self._advance(_FIRST_MOMENT if request.command else _LATER_MOMENT)
+        except PearlnetError as error:
+            self._problem = str(error)
+        later = [run.whole() for run in self._runs[request.runs :]]
+        reply = {"runs": [seen.since(request.records), *later], "live": self._state()}
+        if isinstance(request.command, commands.Save):
+            reply["page"] = page_of([run.whole() for run in self._runs])
+        return reply
+
+    @property
+    def _run(self) -> LiveRun:
+        return self._runs[-1]
+
+    def _state(self) -> dict[str, Any]:
+        method = self._run.settings.method
+        schedule = self._options["schedule"]
+        return {
+            "methods": _METHODS,
+            "schedules": SCHEDULES[TASKS],
+            "method": method,
+            "schedule": schedule if isinstance(schedule, str) else "",
+            "damping": self._options.get("damping", DEFAULTS["damping"]),
+            "iterative": method in ITERATIVE,
+            "problem": self._problem,
+        }
+
+    def _obey(self, command: commands.Command) -> None:
+        variables = self._model.variables
+        if not (self._run.data.is_complete or isinstance(command, commands.Save | commands.Configure)):
+            self._settle()
+            self._begin(self._options)  # the log is full
+        match command:
+            case commands.Toggle(v, state):
+                item(item(variables, v, "variable").states, state, "state")
+                old = self._findings.get(v)
+                self._observe(v, None if isinstance(old, int) and old == state else state)
+            case commands.Weigh(v, typed):
+                states = item(variables, v, "variable").states
+                weights = dict(zip(states, numbers(typed, len(states)), strict=True))
+                self._observe(v, check_observation(variables[v], Likelihood(weights)))
+            case commands.Retract(only):
+                for v in [v for v in self._findings if only in (v, None)]:
+                    self._observe(v, None)
+            case commands.Table(name, typed):
+                self._edit(name, typed)
+            case commands.Configure(method, schedule, damping):
+                self._settle()
+                schedule = schedule or self._options["schedule"]
+                chosen = {"method": method, "schedule": schedule, "damping": weight_or_word(damping or "0")}
+                self._begin(self._options | chosen)
+            case commands.Crash() | commands.Cut():
+                self._break(command)
+            case commands.Save():
+                self._settle()
+
+    def _begin(self, options: dict[str, Any]) -> None:
+        """Begin a run with those of the options that its method can use. If that fails, nothing changes."""
+        method = options.get("method", "auto")
+        if method not in _METHODS:
+            raise OptionError(f"the live page's methods are {', '.join(_METHODS)}, not {method!r}")
+        usable = {name: value for name, value in options.items() if method in (OPTIONS[name].methods or [method])}
+        by_turns = usable.get("schedule", _ASYNCHRONOUS) != _ASYNCHRONOUS
+        usable["links"] = None if by_turns else options.get("links", Links())
+        self._runs.append(LiveRun(self._model, check_settings(TASKS, usable), self._findings, self._tables))
+        self._options = options
+
+    def _observe(self, v: int, finding: int | Finding | None) -> None:
+        variable = self._model.variables[v]
+        words = observation(variable.name, variable.states, weights_of(finding, len(variable.states)))
+        if finding is not None:  # a retraction makes nothing impossible
+            self._changes.append(_Change(words, partial(self._set_finding, v, self._findings.get(v))))
+        self._set_finding(v, finding)
+
+    def _set_finding(self, v: int, finding: int | Finding | None) -> None:
+        self._findings.pop(v, None)
+        if finding is not None:
+            self._findings[v] = finding
+        self._run.simulator.observe(v, finding)
+        self._run.stir()
+
+    def _edit(self, name: str, typed: commands.Typed) -> None:
+        model = self._model
+        tables = {variable.name: variable.table for variable in model.variables}
+        tables |= {factor.name: factor.table.copy for factor in model.factors}
+        if name not in tables:
+            raise UnknownName(f"there is no table of {name!r}")
+        old = self._tables[name] if name in self._tables else tables[name]()
+        self._set_table(name, np.reshape(numbers(typed, old.size), old.shape))
+        self._changes.append(_Change(f"The new table of {name}", partial(self._set_table, name, old)))
+
+    def _set_table(self, name: str, table: Floats) -> None:
+        self._run.simulation.set_table(name, table)
+        self._tables[name] = table
+        self._run.stir()
+
+    def _break(self, command: commands.Crash | commands.Cut) -> None:
+        names = self._run.timeline.names
+        if isinstance(command, commands.Crash):
+            ends = [item(names, command.node, "node")]
+            action = "restart" if command.undo else "crash"
+        else:
+            edge = item(self._run.timeline.outline.edges, command.edge, "edge")
+            ends = [names[edge.parent], names[edge.child]]
+            action = "mend" if command.undo else "cut"
+        if not self._run.settings.links:
+            self._settle()
+            self._begin(self._options | {"schedule": _ASYNCHRONOUS})
+            self._problem = "Faults need the asynchronous schedule, so a new run was begun with that."
+        getattr(self._run.simulation, action)(*ends)
+        self._run.stir()
+
+    def _settle(self) -> None:
+        while self._run.is_running:
+            self._advance(math.inf)
+
+    def _advance(self, seconds: float) -> None:
+        """If the evidence turns out to be impossible, the latest change is taken back."""
+        try:
+            if self._run.is_running:
+                self._run.advance(seconds)
+        except ImpossibleEvidence as error:
+            self._problem = f"Retract something, since {error}."
+            if self._changes:
+                change = self._changes.pop()
+                change.undo()
+                self._problem = f"{change.words} was taken back, since {error}."
+        if not self._run.is_running:
+            self._changes.clear()

@@ -1,0 +1,27 @@
+"""The live page in a notebook. It talks over the kernel's own connection, so no port is opened."""
+
+from pathlib import Path
+from typing import Any
+
+import anywidget
+
+from .lesson import Lesson
+
+
+class LivePage(anywidget.AnyWidget):
+    """What ``pearlnet.show`` returns. A notebook displays it."""
+
+    _esm = Path(__file__).with_name("widget.js").read_text("utf-8")
+
+    def __init__(self, lesson: Lesson) -> None:
+        super().__init__()
+        self._lesson = lesson
+        self.on_msg(self._reply)
+
+    def __repr__(self) -> str:
+        return "<A live page, for a notebook to display; in a terminal, use `pearlnet show NETWORK`>"
+
+    def _reply(self, _: object, message: dict[str, Any], buffers: object) -> None:
+        request = message.get("request")
+        reply = self._lesson.answer(request) if request else self._lesson.page(in_notebook=True)
+        self.send({"id": message["id"], "reply": reply})

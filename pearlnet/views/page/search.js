@@ -1,0 +1,30 @@
+// Finding a variable or a node by its name.
+
+const MOST_SUGGESTIONS = 30;
+
+/** Those whose names hold what was typed. A whole name comes first, and variables come before clusters. */
+function matching(typed) {
+  const plain = ({ name }) => name.replace(ISOLATES, "").toLowerCase();
+  const wanted = plain({ name: typed.trim() });
+  const subjects = [...variables.slice(0, run.beliefs.length), ...vertices.filter(({ role }) => role !== "variable")];
+  const found = subjects.filter((subject) => plain(subject).includes(wanted));
+  return found.sort((a, b) => (plain(b) === wanted) - (plain(a) === wanted));
+}
+
+function listenForSearch(find) {
+  const field = byId("find");
+  const go = () => {
+    const [subject] = field.value.trim() ? matching(field.value) : [];
+    if (subject) {
+      field.blur(); // so that the keys step again
+      find(subject);
+    }
+  };
+  field.addEventListener("input", () => {
+    const found = matching(field.value).slice(0, MOST_SUGGESTIONS);
+    field.setAttribute("aria-invalid", !found.length);
+    byId("names").replaceChildren(...found.map(({ name }) => new Option(name)));
+  });
+  field.addEventListener("input", ({ inputType = "insertReplacementText" }) => inputType === "insertReplacementText" && go()); // a suggestion
+  field.addEventListener("keydown", ({ key }) => key === "Enter" && go());
+}

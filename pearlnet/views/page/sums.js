@@ -1,0 +1,95 @@
+// Tables and sums of products, written out. Each number has the colour of where it came from.
+
+const MOST_STATES = 12;
+const MOST_ROWS = 32;
+const MOST_PRODUCTS = 8;
+const MOST_TERMS = 12;
+const MOST_STEPS = 8;
+
+const row = (head, ...cells) => tableRow([head], cells);
+
+/** A row for each state, and a column for each [heading, tone, logs]. */
+function grid(scope, columns) {
+  const head = row(namesOf(scope), ...columns.map(([name, tone]) => span(tone, bold(name))));
+  const rows = likeliest(columns.at(-1)[2], MOST_ROWS).map((i) => (
+    row(statesAt(scope, i).join(","), ...columns.map(([, tone, logs]) => span(`figure ${tone}`, figure(logs[i], 6))))
+  ));
+  return [element("table", "headed", head, rows), andMore(sizeOf(scope), MOST_ROWS, "state")];
+}
+
+function tables(terms) {
+  const shownTables = terms.slice(0, MOST_STEPS).map(({ symbol, scope, logs }) => {
+    const [given, last] = [scope.slice(0, -1), scope.slice(-1)];
+    const columns = firstOf(sizeOf(last), MOST_STATES);
+    const head = tableRow(given.map((v) => bold(variables[v].name)), columns.map((j) => span("faint", bold(statesAt(last, j)))));
+    const rows = firstOf(sizeOf(given), MOST_ROWS).map((i) => (
+      tableRow(statesAt(given, i), columns.map((j) => digitsOf(logs[i * sizeOf(last) + j])))
+    ));
+    return [heading(symbol), element("table", "headed", head, rows), andMore(sizeOf(given), MOST_ROWS, "row"), andMore(sizeOf(last), MOST_STATES, "column")];
+  });
+  return [shownTables, andMore(terms.length, MOST_STEPS, "table")];
+}
+
+function steps({ steps: all }) {
+  const earlier = all.length > MOST_STEPS && remark(`${counted(all.length - MOST_STEPS, "earlier step")} of the same kind are left out.`);
+  return [earlier, all.slice(-MOST_STEPS).map(sums)];
+}
+
+/** One step's formula, and its sum of products for each state. Of a long sum, the largest are shown. */
+function sums({ symbol, tone, scope, summed, terms, products, logs }) {
+  const [columns, first, others] = [sizeOf(summed), terms.slice(0, MOST_TERMS), terms.slice(MOST_TERMS)];
+  const at = terms.map((term) => places(term.scope, [...scope, ...summed]));
+  const product = (i) => {
+    const factors = first.map((term, t) => digitsOf(term.logs[at[t][i]], term.tone));
+    const rest = others.reduce((log, term, t) => log + term.logs[at[MOST_TERMS + t][i]], 0);
+    if (others.length) factors.push(span("faint", digitsOf(rest), ` (${others.length} more)`));
+    return span("term", factors.length ? joined(factors, "\u200b×") : "1");
+  };
+  const line = (state) => {
+    const bySize = firstOf(columns, columns).map((j) => state * columns + j).sort((a, b) => products[b] - products[a] || a - b);
+    const kept = columns > MOST_PRODUCTS ? MOST_PRODUCTS / 2 : columns;
+    const parts = bySize.slice(0, kept).sort((a, b) => a - b).map(product);
+    const rest = bySize.slice(kept).map((i) => products[i]);
+    if (rest.length) parts.push(span("faint", digitsOf(logSum(rest)), ` (${rest.length} smaller)`));
+    return [joined(parts, " + "), " ", span("term", "= ", bold(digitsOf(logs[state], tone)))];
+  };
+  const factors = [...first.map((term) => span(term.tone, term.symbol)), ...(others.length ? ["…"] : [])];
+  const sigma = summed.length > 0 && ["Σ", element("sub", "", namesOf(summed)), " "];
+  return [heading(span(tone, symbol), " = ", sigma, factors.length ? joined(factors, " × ") : "1"), lines(scope, logs, line)];
+}
+
+/** A line for each state or, of many, for those where `logs` is largest. */
+function lines(scope, logs, line) {
+  const rows = likeliest(logs, MOST_STATES).map((i) => row(statesAt(scope, i).join(","), line(i)));
+  return [element("table", "", rows), andMore(sizeOf(scope), MOST_STATES, "state")];
+}
+
+function normalising(scope, logs, fresh, isLast) {
+  const total = logSum(logs);
+  if (total === -Infinity) return remark("Every state has weight 0: as things stand, the evidence is impossible.");
+  return [heading("Normalise"), lines(scope, logs, (i) => [
+    digitsOf(logs[i]), " / ", digitsOf(total), fresh[i] > logs[i] - total + 1e-6 ? " is raised to the floor, " : " = ",
+    digitsOf(fresh[i], isLast ? "outcome" : ""),
+  ])];
+}
+
+function damping(scope, before, fresh, sent) {
+  const whole = before.values.map(logOf);
+  const left = whole.map((log, i) => (fresh[i] === -Infinity ? fresh[i] : log));
+  const old = logSum(left) === -Infinity ? fresh : normalised(left);
+  const weight = run.damping === "adaptive" ? weightBetween(old, fresh, sent) : run.damping;
+  if (Number.isNaN(weight)) return null;
+  const [kept, rest] = [weight, 1 - weight].map((share) => figure(Math.log(share)));
+  const source = before.order ? `#${before.order}` : "the starting message";
+  const trimmed = left.some((log, i) => log !== whole[i]) && ", less the states that are now ruled out";
+  const line = (i) => [`${kept}×`, digitsOf(old[i]), ` + ${rest}×`, digitsOf(fresh[i]), " = ", digitsOf(sent[i], "outcome")];
+  return [heading(`Damp: keep ${kept} of ${source}`, trimmed), lines(scope, sent, line)];
+}
+
+/** An adaptive weight is not logged, but only one fits. NaN if the message did not move. */
+function weightBetween(old, fresh, sent) {
+  const gaps = old.map((log, i) => Math.exp(log) - Math.exp(fresh[i]));
+  const i = gaps.reduce((widest, gap, other) => (Math.abs(gap) > Math.abs(gaps[widest]) ? other : widest), 0);
+  const share = (Math.exp(sent[i]) - Math.exp(fresh[i])) / gaps[i];
+  return Math.abs(gaps[i]) < 1e-11 ? NaN : Math.min(1, Math.max(0, share));
+}

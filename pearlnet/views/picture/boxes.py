@@ -1,0 +1,140 @@
+"""What is written in a box: its name, and a bar for each state of the variables that it shows."""
+
+import json
+import math
+from collections.abc import Sequence
+from html import escape
+from typing import NamedTuple
+
+from .labels import BOLD, measure, shortened, wrapped
+from .placement import Point
+
+FAINT = "#5b6678"
+OBSERVED = "#0f7b5a"
+_BAR = "#c5d3e8"
+_TRACK = "#f2f4f8"
+_BAND = "#e4e9f2"
+_ROW = 15
+_PAD = 5
+_INSET = 2  # of a bar's words from its ends
+_LEAST_ROOM = 76  # for bars
+_LINE_ROOM = 150  # beyond which a line is broken
+_NAME_ROOM = 460  # for all the lines of a name or a note
+_STATE_ROOM = 150
+_VALUE_ROOM = 47
+_MOST_BARS = 6
+_MOST_GAUGES = 4
+
+
+class Gauge(NamedTuple):
+    """The bars of one variable."""
+
+    variable: int
+    name: str
+    states: Sequence[str]
+    values: Sequence[float] = ()
+
+
+class Box(NamedTuple):
+    number: int
+    name: str
+    role: str = "variable"  #: or "factor", which is square, or "cluster", whose gauges are named
+    gauges: Sequence[Gauge] = ()
+    observed: bool = False
+    marked: bool = False
+    heading: str = ""  #: on a band above the name
+    given: str = ""  #: observations, below the name
+    label: str = ""  #: what to write, if not the name
+
+
+class Contents(NamedTuple):
+    size: Point
+    markup: str
+
+
+def contents_of(boxes: Sequence[Box]) -> list[Contents]:
+    """The size of each box, and what is in it."""
+    names = shortened([box.label or box.name for box in boxes], _NAME_ROOM)
+    return [_Writer(box, name).contents() for box, name in zip(boxes, names, strict=True)]
+
+
+class _Writer:
+    """Writes one box's lines from the top down. Each text says how much room it has, for a page to check."""
+
+    def __init__(self, box: Box, name: str) -> None:
+        self._box = box
+        self._name = wrapped(name, _LINE_ROOM)
+        self._heading, self._given = (
+            wrapped(words, _LINE_ROOM) for words in shortened([box.heading, box.given], _NAME_ROOM)
+        )
+        self._gauges = box.gauges[:_MOST_GAUGES]
+        self._states = [shortened(gauge.states, _STATE_ROOM) for gauge in self._gauges]
+        wanted = [BOLD * measure(line) for line in self._name]
+        wanted += map(measure, self._heading + self._given)
+        wanted += [max(_LEAST_ROOM, measure(state) + _VALUE_ROOM) for row in self._states for state in row]
+        wanted += [_LEAST_ROOM + _VALUE_ROOM for row in self._states if len(row) > _MOST_BARS]
+        self._room = math.ceil(max(wanted, default=0))
+        self._y = 2
+        self._parts: list[str] = []
+
+    def contents(self) -> Contents:
+        if self._heading:
+            band = f'x="2" y="2" width="{self._room + 2 * _PAD - 4}" height="{len(self._heading) * _ROW}"'
+            self._parts.append(f'<rect {band} rx="5" fill="{_BAND}"/>')
+        self._centred(self._heading, f'class="heading" fill="{FAINT}"')
+        self._y += 1
+        self._centred(self._name, 'class="name" font-weight="bold"')
+        self._centred(self._given, f'class="given" fill="{OBSERVED}"')
+        self._y += 2 if self._gauges else 0
+        names = shortened([gauge.name for gauge in self._gauges], self._room - 2 * _INSET)
+        for gauge, name, states in zip(self._gauges, names, self._states, strict=True):
+            if self._box.role == "cluster":
+                self._parts.append(self._remark(name))
+            self._gauge(gauge, states)
+        if more := len(self._box.gauges) - len(self._gauges):
+            self._parts.append(self._remark(f"+ {more} more"))
+        return Contents((self._room + 2 * _PAD, self._y + 3), "".join(self._parts))
+
+    def _centred(self, lines: list[str], style: str) -> None:
+        for line in lines:
+            self._parts.append(self._text(line, _PAD + self._room / 2, f'{style} text-anchor="middle"'))
+            self._y += _ROW
+
+    def _gauge(self, gauge: Gauge, states: list[str]) -> None:
+        """Of many states, the likeliest. The page chooses again as they change, so it needs every label."""
+        values = gauge.values or [0.0] * len(states)
+        likeliest = sorted(range(len(states)), key=lambda state: -values[state])
+        shown = _MOST_BARS - 1 if len(states) > _MOST_BARS else len(states)
+        rows = [self._bar(state, states[state], values[state]) for state in sorted(likeliest[:shown])]
+        labels = ""
+        if rest := likeliest[shown:]:
+            rows.append(self._remark(f"{len(rest)} others: {_short(sum(values[state] for state in rest))}"))
+            labels = f' data-labels="{escape(json.dumps(states))}"'
+        self._parts.append(f'<g class="gauge" data-variable="{gauge.variable}"{labels}>{"".join(rows)}</g>')
+
+    def _bar(self, state: int, label: str, value: float) -> str:
+        """Placed without transforms, of which a browser cannot repaint thousands smoothly."""
+        shape = f'x="{_PAD}" y="{self._y}" height="14" rx="2"'
+        parts = [
+            f'<rect class="track" {shape} width="{self._room}" fill="{_TRACK}"/>',
+            f'<rect class="bar" {shape} width="{value * self._room:.1f}" fill="{_BAR}"/>',
+            self._text(label, _PAD + _INSET, 'class="label"', _VALUE_ROOM),
+            self._text(_short(value), _PAD + self._room - _INSET, 'class="value" text-anchor="end"'),
+        ]
+        self._y += _ROW
+        return f'<g class="state" data-state="{state}">{"".join(parts)}</g>'
+
+    def _remark(self, words: str) -> str:
+        text = self._text(words, _PAD + _INSET, f'class="remark" fill="{FAINT}" font-style="italic"')
+        self._y += _ROW
+        return text
+
+    def _text(self, words: str, x: float, style: str, taken: int = 0) -> str:
+        return f'<text {style} x="{x}" y="{self._y + 11}" data-room="{self._room - taken}">{escape(words)}</text>'
+
+
+def _short(value: float) -> str:
+    """Three decimals, but only what is certain or impossible looks it."""
+    if value in (0, 1):
+        return f"{value:g}"
+    return "<.001" if value < 0.0005 else ">.999" if value >= 0.9995 else f"{value:.3f}"
