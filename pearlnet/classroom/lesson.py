@@ -1,7 +1,8 @@
 """A live simulation that takes the page's commands, and all that has happened in it. There is no I/O here.
 
-The page asks, and is told what it lacks. While the nodes have more to say it asks again, so the first messages
-are on the screen before the last are sent. A change of method begins a new run, with the same evidence and tables.
+The page asks, and is told what it lacks. While the nodes have more to say it asks again, so the first
+messages are on the screen before the last are sent. A change of method begins a new run, with the same
+evidence and tables.
 """
 
 import math
@@ -15,6 +16,7 @@ import numpy as np
 from ..errors import ImpossibleEvidence, OptionError, PearlnetError, UnknownName
 from ..model.evidence import Evidence, Finding, Likelihood, check_evidence, check_observation, weights_of
 from ..model.network import BaseNetwork, frozen
+from ..numerics import jit
 from ..numerics.arrays import Floats
 from ..options import DEFAULTS, ITERATIVE, METHODS, OPTIONS, SCHEDULES, TASKS, check_settings, weight_or_word
 from ..simulator.links import Links
@@ -25,10 +27,11 @@ from .commands import item, numbers
 from .live_run import LiveRun
 
 _METHODS = [method for method in METHODS[TASKS] if method != "cutset"]
-_MAX_ROUNDS = 100  # unless given: nobody watches more
+MAX_ROUNDS = 100  # unless given: nobody watches more
 _FIRST_MOMENT = 0.005  # seconds that the simulation runs before a command is answered
 _LATER_MOMENT = 0.1
 _ASYNCHRONOUS = "asynchronous"
+_NEWS = commands.Toggle | commands.Weigh | commands.Retract | commands.Table  # which a new run inherits
 
 
 class _Change(NamedTuple):
@@ -51,7 +54,7 @@ class Lesson:
         self._runs: list[LiveRun] = []
         self._problem = ""
         given = {name: value for name, value in options.items() if value is not None}
-        self._begin({"max_rounds": _MAX_ROUNDS, "schedule": settings.schedule} | given)
+        self._begin({"max_rounds": MAX_ROUNDS, "schedule": settings.schedule} | given)
         for v, finding in findings.items():
             self._observe(v, finding)
         self._settle()
@@ -67,9 +70,9 @@ class Lesson:
         except msgspec.ValidationError as error:
             raise OptionError(f"this is not a request of the live page: {error}") from None
         seen = item(self._runs, request.runs - 1, "run")
-        self._problem = ""
         try:
             if request.command:
+                jit.renew_patience()
                 self._obey(request.command)
             self._advance(_FIRST_MOMENT if request.command else _LATER_MOMENT)
         except PearlnetError as error:
@@ -85,6 +88,8 @@ class Lesson:
         return self._runs[-1]
 
     def _state(self) -> dict[str, Any]:
+        """What the controls show. A problem is told once."""
+        problem, self._problem = self._problem, ""
         method = self._run.settings.method
         schedule = self._options["schedule"]
         return {
@@ -94,14 +99,11 @@ class Lesson:
             "schedule": schedule if isinstance(schedule, str) else "",
             "damping": self._options.get("damping", DEFAULTS["damping"]),
             "iterative": method in ITERATIVE,
-            "problem": self._problem,
+            "problem": problem,
         }
 
     def _obey(self, command: commands.Command) -> None:
         variables = self._model.variables
-        if not (self._run.data.is_complete or isinstance(command, commands.Save | commands.Configure)):
-            self._settle()
-            self._begin(self._options)  # the log is full
         match command:
             case commands.Toggle(v, state):
                 item(item(variables, v, "variable").states, state, "state")
@@ -125,13 +127,22 @@ class Lesson:
                 self._break(command)
             case commands.Save():
                 self._settle()
+        if not self._run.data.is_complete and isinstance(command, _NEWS):
+            self._begin_afresh(self._options, "The log was full, so a new run was begun, with no faults.")
+
+    def _begin_afresh(self, options: dict[str, Any], why: str) -> None:
+        self._settle()
+        self._begin(options)
+        self._problem = self._problem or why
 
     def _begin(self, options: dict[str, Any]) -> None:
         """Begin a run with those of the options that its method can use. If that fails, nothing changes."""
         method = options.get("method", "auto")
         if method not in _METHODS:
             raise OptionError(f"the live page's methods are {', '.join(_METHODS)}, not {method!r}")
-        usable = {name: value for name, value in options.items() if method in (OPTIONS[name].methods or [method])}
+        usable = {
+            name: value for name, value in options.items() if method in (OPTIONS[name].methods or [method])
+        }
         by_turns = usable.get("schedule", _ASYNCHRONOUS) != _ASYNCHRONOUS
         usable["links"] = None if by_turns else options.get("links", Links())
         self._runs.append(LiveRun(self._model, check_settings(TASKS, usable), self._findings, self._tables))
@@ -176,9 +187,8 @@ class Lesson:
             ends = [names[edge.parent], names[edge.child]]
             action = "mend" if command.undo else "cut"
         if not self._run.settings.links:
-            self._settle()
-            self._begin(self._options | {"schedule": _ASYNCHRONOUS})
-            self._problem = "Faults need the asynchronous schedule, so a new run was begun with that."
+            why = "Faults need the asynchronous schedule, so a new run was begun with that."
+            self._begin_afresh(self._options | {"schedule": _ASYNCHRONOUS}, why)
         getattr(self._run.simulation, action)(*ends)
         self._run.stir()
 

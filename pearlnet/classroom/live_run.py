@@ -13,7 +13,6 @@ from ..numerics.arrays import Floats
 from ..options import ITERATIVE, Settings
 from ..simulator.runs import simulator_for
 from ..views.page.run_data import RunData
-from ..views.record.outline import outline_of
 from ..views.record.timeline import Timeline
 from ..views.record.transcript import Scribe
 
@@ -23,16 +22,18 @@ _RUNNING = {"status": "running", "summary": "running", "stale": []}
 class LiveRun:
     """It is settled when it is made. After a change, ``advance`` runs it on for a moment at a time."""
 
-    def __init__(self, model: Model, settings: Settings, findings: Findings, tables: Mapping[str, Floats]) -> None:
+    def __init__(
+        self, model: Model, settings: Settings, findings: Findings, tables: Mapping[str, Floats]
+    ) -> None:
         self.settings = settings
         self.simulator = simulator = simulator_for(*plan(model, settings, None), settings, findings)
         self.simulation = BlockingSimulation(simulator)
         for name, table in tables.items():
             self.simulation.set_table(name, table)
         result = self.simulation.settle()
-        self._scribe = Scribe(result.recording, outline_of(simulator.graph))
+        self._scribe = Scribe(result.recording)
         records = self._scribe.new_records(result.recording)
-        self.timeline = Timeline(self._scribe.header(result, len(records)), records)
+        self.timeline = Timeline(self._scribe.header(result), records)
         self.data = RunData(self.timeline, self._title())
         self._instead: dict[str, Any] = {}  # of what the last answer says
 
@@ -54,7 +55,7 @@ class LiveRun:
         if spoke:
             return
         try:
-            self.timeline.header = self._scribe.header(self.simulation.snapshot(), len(self.timeline.records))
+            self.timeline.header = self._scribe.header(self.simulation.snapshot())
         except ImpossibleEvidence as error:
             self._instead = {"status": "impossible", "summary": f"impossible: {error}", "stale": []}
             raise

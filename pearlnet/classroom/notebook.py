@@ -12,10 +12,14 @@ if TYPE_CHECKING:
     from .widget import LivePage
 
 
-def show(net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[PropagateOptions]) -> "LivePage":
-    """The live page, for a notebook to display. It takes the options of a simulation, and leaves ``net`` as it is."""
+def show(
+    net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[PropagateOptions]
+) -> "LivePage":
+    """The live page, for a notebook to display. It takes the options of a simulation."""
     try:
         from .widget import LivePage
     except ImportError:
-        raise PearlnetError("show needs anywidget: pip install anywidget, and reload the notebook's page") from None
+        raise PearlnetError(
+            "show needs anywidget: pip install anywidget, and reload the notebook's page"
+        ) from None
     return LivePage(Lesson(net, evidence, options))

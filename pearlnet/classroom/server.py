@@ -1,7 +1,7 @@
 """The live page's server: Hypercorn on trio, for this machine's own browser alone.
 
-A request must carry the token, which keeps out the machine's other users. It must name this server as its Host and,
-if it has one, as its Origin, which keeps out the pages of other sites that are open in the same browser.
+A request must carry the token, which keeps out the machine's other users. It must name this server as its
+Host and, if it has one, as its Origin, which keeps out other sites' pages that are open in the same browser.
 """
 
 import secrets
@@ -53,9 +53,13 @@ class _Site:
         if refusal := self._refusal(request):
             return PlainTextResponse(refusal, 403, _HEADERS)
         if request.method != "POST":
-            return HTMLResponse(await trio.to_thread.run_sync(self._lesson.page, limiter=self._turn), 200, _HEADERS)
+            return HTMLResponse(
+                await trio.to_thread.run_sync(self._lesson.page, limiter=self._turn), 200, _HEADERS
+            )
         try:
-            reply = await trio.to_thread.run_sync(self._lesson.answer, await request.json(), limiter=self._turn)
+            reply = await trio.to_thread.run_sync(
+                self._lesson.answer, await request.json(), limiter=self._turn
+            )
         except ValueError as error:
             return PlainTextResponse(str(error), 400, _HEADERS)
         return JSONResponse(reply, 200, _HEADERS)

@@ -23,5 +23,9 @@ class LivePage(anywidget.AnyWidget):
 
     def _reply(self, _: object, message: dict[str, Any], buffers: object) -> None:
         request = message.get("request")
-        reply = self._lesson.answer(request) if request else self._lesson.page(in_notebook=True)
+        try:
+            reply = self._lesson.answer(request) if request else self._lesson.page(in_notebook=True)
+        except Exception as error:  # such as from a program of the user's; the page must not wait for ever
+            self.send({"id": message["id"], "reply": {"failure": str(error)}})
+            raise
         self.send({"id": message["id"], "reply": reply})

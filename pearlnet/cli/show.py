@@ -6,22 +6,26 @@ from typing import Any
 
 import click
 
+from ..classroom.lesson import MAX_ROUNDS, Lesson
 from . import common
-from .flags import inference_options, read_options
+from .flags import flag_for, read_options, several
+
+_OPTIONS = ("method", "schedule", "damping", "tol", "max_table", "max_memory", "seed", "program")
 
 
 @click.command()
 @common.network_argument
 @common.evidence_option
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any that is free]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any that is free]"
+)
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
-@inference_options
+@several(*map(flag_for, _OPTIONS), flag_for("max_rounds", default=MAX_ROUNDS))
 def command(network: str, evidence: tuple[str, ...], port: int, no_browser: bool, **typed: Any) -> None:
     """Open a live page: click a state, and watch the messages go.
 
     NETWORK is a file, or one of `pearlnet examples`. Only this machine can reach the page. Ctrl-C stops it.
     """
-    from ..classroom.lesson import Lesson
     from ..classroom.server import serve_lesson
 
     def announce(address: str) -> None:

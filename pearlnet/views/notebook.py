@@ -27,7 +27,8 @@ class Replay:
 
     def _repr_html_(self) -> str:
         style = "width:100%;height:640px;border:1px solid #d9dee7;box-sizing:border-box"
-        return f'<iframe title="Replay" sandbox="allow-scripts" style="{style}" srcdoc="{escape(self._page)}"></iframe>'
+        page = escape(self._page)
+        return f'<iframe title="Replay" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
 def network_html(model: Model, caption: str) -> str:

@@ -129,3 +129,11 @@ def test_a_wide_layer_is_dealt_out_into_several():
     across, down = lay_out([(100, 50)] * 31, [(cause, 30) for cause in range(30)]).size
     assert across < 1400
     assert down < 560
+
+
+def test_what_is_nearly_certain_is_not_printed_as_one():
+    assert [from_log(np.log(p)) for p in (1 - 1e-7, 1 - 2.5e-10, 1 - 1e-16)] == [
+        "0.9999999",
+        "0.99999999975",
+        "1",
+    ]

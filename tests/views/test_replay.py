@@ -1,78 +1,27 @@
 """The replay page, driven in headless Chromium."""
 
 import re
-import shutil
 
 import numpy as np
 import pytest
+from browser import assert_shows, press
 from oracle import add
 from recorded_runs import HOSTILE, RUNS, flu, hostile, impossible_for_a_while, lopsided, many_causes
 
 import pearlnet as pn
-from pearlnet.views.page import replay_page
+from pearlnet.views.page import pictures, run_data
 
-QUIET = (
-    "--disable-background-networking --disable-component-update --disable-sync --no-first-run --disable-quic"
-)
-BELIEFS = """Object.fromEntries([...document.querySelectorAll(".node .gauge")].map((gauge) => [
-    gauge.dataset.variable, [...gauge.querySelectorAll(".bar")].map((bar) => bar.belief)]))"""
 #: Steps to the end, and gives for each message its number, its outcome, and every line of its arithmetic.
 WALK = """() => {
     const [scrub, seen] = [document.getElementById("scrub"), []];
     const all = (selector) => [...document.querySelectorAll(selector)].map((each) => each.textContent);
     while (scrub.value !== scrub.max) {
         document.getElementById("next").click();
-        const order = all("#inspector h2 .faint")[0]?.match(/^#(\\d+)/)[1];
+        const order = all("#inspector h2 .faint")[0]?.match(/^#(\\d+)/)?.[1];
         if (order) seen.push([Number(order), all("#inspector .outcome").map(Number), all("#inspector td")]);
     }
     return seen;
 }"""
-
-
-@pytest.fixture(scope="module")
-def tab():
-    playwright = pytest.importorskip("playwright.sync_api", reason="the replay tests need playwright")
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("the replay tests need chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=QUIET.split())
-        page = browser.new_page(viewport={"width": 1366, "height": 768})
-        page.set_default_timeout(10_000)
-        page.problems = []
-        page.on("pageerror", lambda error: page.problems.append(error.stack))
-        page.on("console", lambda message: page.problems.append(message.text))
-        page.on(
-            "request", lambda request: request.is_navigation_request() or page.problems.append(request.url)
-        )
-        yield page
-        browser.close()
-
-
-@pytest.fixture
-def show(tab, tmp_path):
-    """Opens a result's or a log's page. Any console output, error or request fails the test."""
-
-    def open_page(run):
-        run.save_html(tmp_path / "replay.html")
-        tab.goto((tmp_path / "replay.html").as_uri())
-        return tab
-
-    tab.problems.clear()
-    yield open_page
-    assert tab.problems == []
-
-
-def assert_shows(page, result):
-    names, shown = list(result.graph.model.numbers), page.evaluate(BELIEFS)
-    assert shown
-    for v, belief in shown.items():
-        if names[int(v)] in result:
-            np.testing.assert_allclose(belief, result[names[int(v)]], rtol=0, atol=1e-9)
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
 
 
 @pytest.mark.parametrize("kind", [*RUNS, "impossible"])
@@ -183,13 +132,13 @@ def test_hubs_gates_and_tiny_numbers_from_a_saved_log(show, run, tmp_path):
     [
         ({}, {"log": 3}, "3 of 8 messages"),
         ({"_MOST_VALUES": 8}, {}, "4 of 8 messages"),
-        ({"_MOST_NODES": 3}, {}, "3 of 5 nodes"),
+        ({"MOST_NODES": 3}, {}, "3 of 5 nodes"),
         ({"_MOST_PRODUCTS": 4}, {}, "blank until the end: 1 node"),
     ],
 )
 def test_the_page_says_when_it_shows_less(show, monkeypatch, limit, options, notice):
     for name, value in limit.items():
-        monkeypatch.setattr(replay_page, name, value)
+        monkeypatch.setattr(pictures if name == "MOST_NODES" else run_data, name, value)
     page = show(flu(**options))
     assert notice in page.inner_text("#notices")
     page.evaluate(WALK)

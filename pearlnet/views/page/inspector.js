@@ -13,7 +13,7 @@ class Inspector {
 
   /** Show what the user has chosen, or else what the frame is about. */
   show(frame, chosen) {
-    const subject = chosen ?? frame.message;
+    const subject = chosen ?? frame.message ?? vertices[frame.node];
     const [title, body] = this.about(subject, frame);
     const close = chosen && Object.assign(button("Close", () => this.choose()), { title: "Esc" });
     this.pane.replaceChildren(element("div", "", element("h2", "", title, close), body));

@@ -12,7 +12,9 @@ async function askServer(request) {
 function askNotebook(request) {
   const { port1, port2 } = new MessageChannel();
   parent.postMessage(request, "*", [port2]);
-  return new Promise((resolve) => (port1.onmessage = ({ data }) => resolve(data)));
+  return new Promise((resolve, reject) => {
+    port1.onmessage = ({ data }) => ("failure" in data ? reject(new Error(data.failure)) : resolve(data));
+  });
 }
 
 class Live {

@@ -17,7 +17,7 @@ _MOST_EDGES = 3000  # that are drawn
 def originals(timeline: Timeline) -> dict[int, int]:
     """By the copy of a cutset variable, which is called ``A@B`` and has no belief: the variable A."""
     own = {name: v for name, v in timeline.variables.items() if timeline.header.beliefs[v]}
-    found = {}
+    found: dict[int, int] = {}
     for name in timeline.variables.keys() - own.keys():
         starts = (name[:end] for end in reversed(range(len(name))) if name[end] == "@")
         copy = timeline.outline.variables[timeline.variables[name]]
@@ -35,7 +35,9 @@ def messages_picture(timeline: Timeline) -> tuple[str, int]:
         Link(e, edge.parent, edge.child, _names(outline, edge.scope)) for e, edge in enumerate(outline.edges)
     ]
     first = timeline.homes.get(_first_observed(timeline), 0)
-    boxes = [_vertex_box(timeline, number, copies) for number in _to_draw(len(outline.vertices), links, first)]
+    boxes = [
+        _vertex_box(timeline, number, copies) for number in _to_draw(len(outline.vertices), links, first)
+    ]
     positions = {timeline.homes[v]: point for v, point in _positions(outline).items() if v in timeline.homes}
     return draw(boxes, links, None if is_clustered(outline) else positions), len(boxes)
 

@@ -13,7 +13,7 @@ from .pictures import is_clustered, messages_picture, network_picture, originals
 
 _MOST_VALUES = 3_000_000  # in the page's messages: some 60 MB
 _MOST_PRODUCTS = 200_000  # for one step of a node's arithmetic, which a browser must redo at every move
-_CLUSTERS = "Because of its loops, the network's variables are merged into clusters, which pass the messages."
+_CLUSTERS = "Variables are merged into clusters, which pass the messages. Details says why."
 
 
 class RunData:
@@ -63,13 +63,15 @@ class RunData:
             "summary": header.summary,
             "beliefs": [header.beliefs[self._copies.get(v, v)] for v in range(len(header.beliefs))],
             "residuals": header.residuals or None,
-            "stale": [i for i, hop in enumerate(timeline.hops) if (names[hop.sender], names[hop.receiver]) in stale],
+            "stale": [
+                i for i, hop in enumerate(timeline.hops) if (names[hop.sender], names[hop.receiver]) in stale
+            ],
             "complete": self.is_complete,
             "notices": self._notices(header),
         }
 
     def _catch_up(self) -> None:
-        """A message is [kind, time, hop, cause, values], and an event [kind, time, message, its other fields]."""
+        """A message is [kind, time, hop, cause, values], an event [kind, time, message, other fields]."""
         timeline = self._timeline
         for position in range(len(self._rows), len(timeline.records)):
             record = timeline.records[position]

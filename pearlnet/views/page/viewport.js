@@ -33,13 +33,17 @@ class Viewport {
     else this.onVisible = action;
   }
 
-  /** Keep the whole picture in sight if it was and can still be read, and otherwise keep the middle in the middle. */
+  /**
+   * Keep the whole picture in sight if it was and can still be read, and otherwise keep the middle in the middle.
+   * A line more of caption moves nothing that it need not, so that a second click lands where the first did.
+   */
   resized() {
     const [width, height] = [this.stage.clientWidth, this.stage.clientHeight];
     const { onVisible, size } = this;
     if (!width || (width === size[0] && height === size[1])) return;
     this.onVisible = null;
-    if (this.fitted && this.fittingScale >= Math.min(READABLE, 0.9 * this.scale)) this.fit();
+    if (width === size[0] && height < size[1] && !(this.fitted && this.y + this.scale * this.box.height > height)) this.apply();
+    else if (this.fitted && this.fittingScale >= Math.min(READABLE, 0.9 * this.scale)) this.fit();
     else this.pan((width - size[0]) / 2, (height - size[1]) / 2);
     onVisible?.();
   }

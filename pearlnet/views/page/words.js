@@ -109,6 +109,8 @@ function happening(frame) {
     case "forget": return span("fault", `${name} carries on without ${names[0]}`);
     case "cut": return span("fault", `The link between ${names.join(" and ")} is cut`);
     case "mend": return span("fault", `The link between ${names.join(" and ")} is mended`);
+    case "partition": return span("fault", `A partition: ${names ? `${names.join(", ")} cut off` : words}`);
+    case "repair": return span("fault", `A repair: ${names ? `${names.join(", ")} joined again` : words}`);
     default: return span("fault", `${kind}: ${words}`);
   }
 }
@@ -116,7 +118,7 @@ function happening(frame) {
 function caption(frame, isLive) {
   if (frame.kind === "start") return ["No messages yet. Press ", element("kbd", "", "→"), " to step, or ", element("kbd", "", "Space"), " to play."];
   if (frame.kind === "end") {
-    const stale = run.stale.length > 0 && span("fault", ` ${counted(run.stale.length, "edge")} stale: see Details.`);
+    const stale = run.stale.length > 0 && span("fault", ` Details lists ${counted(run.stale.length, "stale edge")}.`);
     if (!isLive) return [bold("The end. "), run.summary, ".", stale];
     return run.status === "running" ? "Running…" : [bold("At rest. "), "Click a state to observe or retract it, or a name for more.", stale];
   }
@@ -125,7 +127,7 @@ function caption(frame, isLive) {
   const why = Object.hasOwn(OCCASIONS, cause) ? OCCASIONS[cause] : cause.startsWith("#") ? `after ${cause}` : isolated(cause);
   return [
     tokenFor(frame.kind), " ", bold(route(frame)), `\u2003about ${namesOf(hop.scope)}\u2003`,
-    span(frame.kind, bold(byState(hop.scope, values.map(logOf), 4))),
+    span(frame.kind, bold(byState(hop.scope, values.map(logOf), hop.scope.length > 1 ? 2 : 4))),
     span("faint", !(cause === "start" && run.residuals) && ` (${why})`),
   ];
 }

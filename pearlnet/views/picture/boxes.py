@@ -130,7 +130,8 @@ class _Writer:
         return text
 
     def _text(self, words: str, x: float, style: str, taken: int = 0) -> str:
-        return f'<text {style} x="{x}" y="{self._y + 11}" data-room="{self._room - taken}">{escape(words)}</text>'
+        place = f'x="{x}" y="{self._y + 11}" data-room="{self._room - taken}"'
+        return f"<text {style} {place}>{escape(words)}</text>"
 
 
 def _short(value: float) -> str:

@@ -7,7 +7,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import accumulate, takewhile
-from os.path import commonprefix
 
 from ...errors import printable
 from ..text import width
@@ -26,7 +25,7 @@ _LETTERS = {
 _WIDTHS = {letter: pixels for pixels, letters in _LETTERS.items() for letter in letters}
 _OTHER = {0: 0.0, 1: 8.5, 2: 12.5}  # by the columns that it takes in a terminal
 _CONTEXT = 4  # letters kept on each side of the part in which two labels differ
-_WORD = re.compile(r"[^ ,_]*[ ,_]*")
+_WORD = re.compile(r"[^ ,_@]*[ ,_@]*")
 
 
 def measure(words: str) -> float:
@@ -54,7 +53,7 @@ def shortened(labels: Sequence[str], room: float) -> list[str]:
 
 
 def wrapped(words: str, room: float) -> list[str]:
-    """Lines no wider than ``room``, broken after a space, comma or underscore where there is one."""
+    """Lines no wider than ``room``, broken after a space or a mark such as a comma where there is one."""
     lines = [""] if words else []
     for word in _WORD.findall(words):
         for piece in [word] if 0 < measure(word) <= room else word:
@@ -81,8 +80,14 @@ def _without_middle(words: str, room: float) -> str:
 
 def _differences(labels: list[str], room: float) -> list[str]:
     """Each label without most of the beginning and the end that they all share."""
-    first = max(0, len(commonprefix(labels)) - _CONTEXT)
-    last = max(0, len(commonprefix([label[first:][::-1] for label in labels])) - _CONTEXT)
-    before = "…" if first else ""
+    first = max(0, _shared(labels) - _CONTEXT)
+    last = max(0, _shared([label[first:][::-1] for label in labels]) - _CONTEXT)
+    before = f"{_start(labels[0][:first], room / 3)}…" if first else ""
     after = "…" if last else ""
-    return [_without_middle(before + label[first : len(label) - last] + after, room) for label in labels]
+    room -= measure(before + after)
+    return [before + _without_middle(label[first : len(label) - last], room) + after for label in labels]
+
+
+def _shared(labels: list[str]) -> int:
+    """How many letters they all begin with."""
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*labels, strict=False))))

@@ -22,12 +22,18 @@ def picture_of(model: Model, answer: Answer | None = None) -> str:
     boxes += [factor_box(f, model.names[f]) for f in range(len(boxes), len(model.names))]
     arcs = [(parent, f) for f in range(len(boxes)) for parent in model.parents(f)]
     links = [Link(number, *arc) for number, arc in enumerate(arcs)]
-    return draw(boxes, links, {v: model.positions[name] for name, v in model.numbers.items() if name in model.positions})
+    return draw(
+        boxes,
+        links,
+        {v: model.positions[name] for name, v in model.numbers.items() if name in model.positions},
+    )
 
 
 def save_picture(path: FilePath, model: Model, answer: Answer | None = None) -> None:
     if len(model.names) > MOST_NODES:
-        raise TooLarge(f"a picture holds up to {MOST_NODES:,} nodes, and this network has {len(model.names):,}")
+        raise TooLarge(
+            f"a picture holds up to {MOST_NODES:,} nodes, and this network has {len(model.names):,}"
+        )
     with replacing(path) as file:
         file.write(picture_of(model, answer).encode())
 

@@ -47,7 +47,7 @@ def lay_out(sizes: Sequence[Point], arcs: Sequence[Arc]) -> Layout:
     right = _arranged(whole, sizes, forward, downward=False)
     scored = [(_DOWNWARD_BONUS * scale_of(down.size), down), (scale_of(right.size), right)]
     widest = math.ceil(_BREADTH * math.sqrt(len(sizes)))
-    if len(sizes) > _FEW_BOXES and any(len(layer) > widest for part in whole for layer in part.layers):
+    if any(len(layer) > widest for part in whole for layer in part.layers):
         dealt = _arranged(
             [dealt_out(part, len(sizes), widest) for part in whole], sizes, forward, downward=True
         )

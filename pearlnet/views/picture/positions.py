@@ -22,7 +22,7 @@ _LEAST_SIDE = 3  # of a grid; smaller ones look better in layers
 def lay_out_at(
     sizes: Sequence[Point], arcs: Sequence[Arc], positions: Mapping[int, Point], *, arrows: bool
 ) -> Layout | None:
-    """The boxes at these positions, spread just enough for their sizes. None if the positions say too little."""
+    """The boxes at these positions, spread just enough for their sizes. None if those say too little."""
     points = _filled_in(len(sizes), arcs, positions)
     if points is None or 2 * len(np.unique(points, axis=0)) <= max(len(sizes), 2):
         return None

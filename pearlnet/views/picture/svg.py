@@ -96,7 +96,9 @@ def _pulls(start: Point, end: Point, layout: Layout) -> tuple[Point, Point]:
 
 def _arrow(tail: Point, tip: Point) -> str:
     angle = math.atan2(tail[1] - tip[1], tail[0] - tip[0])
-    barbs = [(tip[0] + 10 * math.cos(angle + turn), tip[1] + 10 * math.sin(angle + turn)) for turn in (-0.46, 0.46)]
+    barbs = [
+        (tip[0] + 10 * math.cos(angle + turn), tip[1] + 10 * math.sin(angle + turn)) for turn in (-0.46, 0.46)
+    ]
     return f"M{_points(tip, *barbs)}z"
 
 

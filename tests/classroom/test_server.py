@@ -1,0 +1,85 @@
+"""`pearlnet show`, and whom it answers."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+from browser import served
+from click.testing import CliRunner
+
+from pearlnet.cli import main
+
+CLICK = json.dumps({"runs": 1, "records": 0, "command": {"do": "toggle", "variable": 4, "state": 0}})
+
+
+@pytest.fixture(scope="module")
+def address():
+    with served("flu") as printed:
+        yield urlsplit(printed)
+
+
+def ask(address, body=None, query=None, **headers):
+    connection = HTTPConnection(address.netloc)
+    connection.request(
+        "POST" if body else "GET", f"/?{address.query if query is None else query}", body, headers
+    )
+    reply = connection.getresponse()
+    return reply.status, reply.read().decode()
+
+
+def test_the_address_is_on_loopback_and_gives_the_page(address):
+    assert address.hostname == "127.0.0.1"
+    status, page = ask(address, Origin=f"http://{address.netloc}")
+    assert status == 200
+    assert "Pneumonia" in page
+
+
+@pytest.mark.parametrize("body", [None, CLICK])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"query": ""},
+        {"query": "token=%C3%A9"},
+        {"Host": "example.invalid"},
+        {"Origin": "http://example.invalid"},
+        {"Origin": "null"},
+    ],
+)
+def test_a_request_without_the_token_or_from_elsewhere_is_refused(address, body, wrong):
+    status, text = ask(address, body, **wrong)
+    assert status == 403
+    assert "Pneumonia" not in text
+    assert '"observe",' not in ask(address, '{"runs": 1, "records": 0}')[1]
+
+
+@pytest.mark.parametrize("body", ["{", "[]", '{"runs": 7, "records": 0}', CLICK.replace("toggle", "dance")])
+def test_a_malformed_request_is_refused_and_the_server_goes_on(address, body):
+    assert ask(address, body)[0] == 400
+    assert ask(address)[0] == 200
+
+
+def test_a_port_that_is_taken_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = CliRunner().invoke(main, ["show", "flu", "--port", str(port), "--no-browser"])
+    assert done.exit_code == 2
+    assert f"cannot listen on port {port}" in done.output
+
+
+def test_ctrl_c_ends_it_without_a_traceback():
+    command = [sys.executable, "-m", "pearlnet", "show", "flu", "--no-browser"]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as server:
+        ask(urlsplit(server.stdout.readline().strip()))
+        server.send_signal(signal.SIGINT)
+        assert server.communicate(timeout=30)[1] == "pearlnet: interrupted\n"

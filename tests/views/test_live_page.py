@@ -1,0 +1,166 @@
+"""The live page in browsers, from a click to the right belief."""
+
+import json
+
+import pytest
+from browser import MISFITS, SCREENS, assert_shows, awkward_network, press, served
+
+import pearlnet as pn
+
+FLU = pn.examples.flu()
+
+
+@pytest.fixture(scope="module")
+def flu_address():
+    with served("flu") as address:
+        yield address
+
+
+def click_state(page, net, name, state):
+    row = page.locator(f'[data-variable="{list(net).index(name)}"] [data-state="{net[name].index(state)}"]')
+    row.click()
+
+
+def after(page, action):
+    """Do something, and wait until all that it sets off has been played."""
+    before = page.get_attribute("#scrub", "max"), page.locator("#runs option").count()
+    action()
+    page.wait_for_function(
+        """([frames, runs]) => {
+            const get = (id) => document.getElementById(id);
+            const hasMoved = get("scrub").max !== frames || get("runs").length !== runs;
+            return hasMoved && get("caption").textContent.startsWith("At rest");
+        }""",
+        arg=before,
+    )
+
+
+def act(page, words):
+    after(page, lambda: page.click(f"#actions button:text('{words}')"))
+
+
+def fill_in(page, *numbers):
+    for field, number in zip(page.locator("#editor input").all(), numbers, strict=True):
+        field.fill(str(number))
+    page.click("#editor :text('Apply')")
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_a_click_observes_and_another_retracts(tab, flu_address, screen):
+    tab.set_viewport_size(SCREENS[screen])
+    tab.goto(flu_address)
+    tab.select_option("#speed", "100")
+    assert_shows(tab, pn.infer(FLU))
+    after(tab, lambda: click_state(tab, FLU, "Fever", "yes"))
+    assert_shows(tab, pn.infer(FLU, {"Fever": "yes"}))
+    assert tab.evaluate(MISFITS) == []
+    after(tab, lambda: click_state(tab, FLU, "Fever", "yes"))
+    assert_shows(tab, pn.infer(FLU))
+    tab.click('[data-node="2"] .name')
+    assert tab.evaluate(MISFITS) == []
+
+
+def test_a_whole_lesson(tab, tmp_path):
+    with served("flu") as address:
+        tab.goto(address)
+        after(tab, lambda: click_state(tab, FLU, "Temp", "high"))
+        assert "12 messages" in tab.inner_text("#summary")  # 8 for the priors, and 4 that changed
+        tab.select_option("#speed", "1000")
+
+        tab.click('[data-node="0"] .name')
+        tab.click("#actions :text('Edit P(Flu)')")
+        fill_in(tab, 0.3, 0.8)
+        tab.wait_for_selector("#editor .fault:has-text('sums to 1.1')")
+        after(tab, lambda: fill_in(tab, 0.3, 0.7))
+        tab.click("#actions :text('Likelihood')")
+        after(tab, lambda: fill_in(tab, 1, 4))
+        edited = pn.Network()
+        for x in FLU.variables.values():
+            edited.add(x.name, x.states, x.parents, [0.3, 0.7] if x.name == "Flu" else x.cpt)
+        right = pn.infer(edited, {"Temp": "high", "Flu": pn.Likelihood({"yes": 1, "no": 4})})
+        assert_shows(tab, right)
+
+        act(tab, "Crash")
+        assert tab.inner_text("#status") == "incomplete"
+        act(tab, "Restart")
+        act(tab, "Cut the link to Fever")
+        assert tab.locator(".edge.cut").count() == 1
+        act(tab, "Mend")
+        assert tab.inner_text("#status") == "exact"
+
+        after(tab, lambda: tab.select_option("#method", "loopy"))
+        after(tab, lambda: tab.select_option("#schedule", "synchronous"))
+        tab.fill("#damping", "0.3")
+        after(tab, lambda: press(tab, "Enter"))
+        tab.reload()
+        assert tab.input_value("#damping") == "0.3"
+        assert_shows(tab, right, 1e-6)
+
+        with tab.expect_download() as saving:
+            tab.click("#save")
+        saving.value.save_as(tmp_path / "lesson.html")
+        press(tab, "Home", "ArrowLeft")
+        assert tab.input_value("#runs") == "2"
+    tab.problems[:] = [problem for problem in tab.problems if not problem.startswith("blob:")]
+    tab.goto((tmp_path / "lesson.html").as_uri())
+    assert tab.is_hidden("#live")
+    press(tab, "End")
+    assert_shows(tab, right)
+    tab.select_option("#runs", "3")
+    assert_shows(tab, right, 1e-6)
+    assert address.partition("token=")[2] not in (tmp_path / "lesson.html").read_text()
+
+
+def widget_in(tab, widget):
+    """Display a widget as a notebook does, with this process for the kernel."""
+    replies = []
+    widget.send = replies.append
+
+    def kernel(message):
+        widget._handle_custom_msg(message, [])
+        return json.dumps(replies.pop())
+
+    name = f"kernel{id(widget)}"
+    tab.expose_function(name, kernel)
+    tab.evaluate(
+        """async ([source, name]) => {
+            const { default: widget } = await import(`data:text/javascript,${encodeURIComponent(source)}`);
+            const model = {
+                on: (event, listener) => (model.listener = listener),
+                send: async (message) => model.listener(JSON.parse(await window[name](message))),
+            };
+            widget.render({ model, el: document.body });
+        }""",
+        [widget._esm, name],
+    )
+    tab.frame_locator("iframe").locator("#caption :text('At rest')").wait_for()
+    return tab.frames[1]
+
+
+def test_in_a_notebook_impossible_evidence_is_explained_and_the_run_goes_on(tab):
+    pytest.importorskip("anywidget")
+    net = pn.Network()
+    net.add("A", ["y", "n"], cpt=[0.3, 0.7])
+    net.add("B", ["y", "n"], ["A"], [[1, 0], [0, 1]])
+    net.add("C", ["y", "n"], ["A", "B"], [[[0.9, 0.1], [0.5, 0.5]], [[0.5, 0.5], [0.2, 0.8]]])
+    page = widget_in(tab, pn.show(net, {"A": "y"}))
+    page.select_option("#speed", "100")
+    after(page, lambda: click_state(page, net, "B", "n"))
+    assert "B=n was taken back" in page.inner_text("#problem")
+    assert_shows(page, pn.infer(net, {"A": "y"}))
+    after(page, lambda: page.click("#retract-all"))
+    after(page, lambda: click_state(page, net, "C", "y"))
+    assert page.inner_text("#problem") == ""
+    assert_shows(page, pn.infer(net, {"C": "y"}))
+
+
+def test_a_state_that_has_no_bar_can_be_observed(tab):
+    pytest.importorskip("anywidget")
+    net = awkward_network()
+    page = widget_in(tab, pn.show(net))
+    page.select_option("#speed", "100")
+    page.fill("#find", "Eleven")
+    press(tab, "Enter")
+    act(page, "s7")
+    assert_shows(page, pn.infer(net, {"Eleven": "s7"}))
+    assert page.evaluate(MISFITS) == []
