@@ -18,7 +18,8 @@ function render({ model, el }) {
     waiting.get(id)?.(reply);
     waiting.delete(id);
   };
-  const onRequest = ({ source, data, ports }) => source === frame.contentWindow && ask(data, (reply) => ports[0].postMessage(reply));
+  const onRequest = ({ source, data, ports }) =>
+    source === frame.contentWindow && ask(data, (reply) => ports[0].postMessage(reply));
 
   model.on("msg:custom", onReply);
   addEventListener("message", onRequest);

@@ -10,7 +10,7 @@ class Actions {
 
   /** The buttons are made again only when they would differ, so that a click on one is never lost to a step. */
   show(subject) {
-    const offers = subject && run === this.live.lastRun ? this.offersFor(subject) : [];
+    const offers = subject && run === this.live.lastRun ? this.offersFor(subject).filter((row) => row.length > 1) : [];
     const version = JSON.stringify([subject?.name, subject?.order, this.live.player.number, offers]);
     if (version === this.version) return;
     this.version = version;
@@ -19,7 +19,9 @@ class Actions {
       if (pressed !== undefined) offer.setAttribute("aria-pressed", pressed);
       return offer;
     };
-    byId("actions").replaceChildren(...offers.map(([name, ...row]) => element("div", "", bold(name), row.filter(Boolean).map(made))));
+    byId("actions").replaceChildren(
+      ...offers.map(([name, ...row]) => element("div", "", bold(name), row.filter(Boolean).map(made))),
+    );
   }
 
   /** Rows of a name and some buttons. */
@@ -27,13 +29,23 @@ class Actions {
     if (subject.hop) return [["Link", this.linkOffer(subject.hop, "this link")]];
     const vertex = subject.states ? subject.home : subject;
     const held = subject.states ? [subject] : vertex.holds.map((v) => variables[v]);
-    const tables = subject.states ? [tableFor(subject, records.length)] : tablesOf(vertex, records.length) ?? [];
-    const editable = tables.filter((table) => table && table.values.length <= MOST_CELLS && table.scope.every((v) => v < run.beliefs.length));
     return [
       ...held.map((variable) => this.evidenceOffers(variable)),
-      editable.length > 0 && ["Table", ...editable.map((table) => ({ words: `Edit ${tableTerm(table).symbol}`, act: () => this.editTable(table.name, vertex, subject) }))],
+      this.tableOffers(subject),
       this.faultOffers(vertex),
-    ].filter(Boolean);
+    ];
+  }
+
+  tableOffers(subject) {
+    const tables = () =>
+      subject.states ? [tableFor(subject, records.length)] : (tablesOf(subject, records.length) ?? []);
+    const isEditable = (table) =>
+      table?.values.length <= MOST_CELLS && table.scope.every((v) => v < run.beliefs.length);
+    const offer = (table) => ({
+      words: `Edit ${tableTerm(table).symbol}`,
+      act: () => this.editTable(tables().find(({ name }) => name === table.name)), // as it is by then
+    });
+    return ["Table", ...tables().filter(isEditable).map(offer)];
   }
 
   evidenceOffers({ name, number: variable, states }) {
@@ -41,7 +53,11 @@ class Actions {
     const isOnly = (state) => Boolean(weights?.every((weight, other) => weight > 0 === (other === state)));
     return [
       name,
-      ...states.map((words, state) => ({ words, pressed: isOnly(state), act: () => this.live.send({ do: "toggle", variable, state }) })),
+      ...states.map((words, state) => ({
+        words,
+        pressed: isOnly(state),
+        act: () => this.live.send({ do: "toggle", variable, state }),
+      })),
       { words: "Likelihood…", act: () => this.editLikelihood(variable) },
       weights && { words: "Retract", act: () => this.live.send({ do: "retract", variable }) },
     ];
@@ -52,27 +68,42 @@ class Actions {
     const noun = vertex.role === "cluster" ? nameOf(vertex) : "this node";
     return [
       "Faults",
-      { words: `${down ? "Restart" : "Crash"} ${noun}`, act: () => this.live.send({ do: "crash", node: vertex.number, undo: down }) },
-      ...vertex.inward.slice(0, MOST_LINKS).map((hop) => this.linkOffer(hop, `the link to ${nameOf(vertices[hop.sender])}`)),
+      {
+        words: `${down ? "Restart" : "Crash"} ${noun}`,
+        act: () => this.live.send({ do: "crash", node: vertex.number, undo: down }),
+      },
+      ...vertex.inward
+        .slice(0, MOST_LINKS)
+        .map((hop) => this.linkOffer(hop, `the link to ${nameOf(vertices[hop.sender])}`)),
     ];
   }
 
   linkOffer(hop, noun) {
     const isCut = breaksAt(records.length).some((fault) => fault.kind === "cut" && severs(fault, hop));
-    return { words: `${isCut ? "Mend" : "Cut"} ${noun}`, act: () => this.live.send({ do: "cut", edge: hop.edge, undo: isCut }) };
+    return {
+      words: `${isCut ? "Mend" : "Cut"} ${noun}`,
+      act: () => this.live.send({ do: "cut", edge: hop.edge, undo: isCut }),
+    };
   }
 
   editLikelihood(variable) {
     const { name, states } = variables[variable];
     const weights = evidenceOf(variable, records.length)?.weights ?? states.map(() => 1);
     const advice = "How likely is what was seen, under each state? Only the ratios matter.";
-    this.edit(`A likelihood for ${name}`, advice, [variable], weights, (numbers) => ({ do: "weigh", variable, weights: numbers }));
+    this.edit(`A likelihood for ${name}`, advice, [variable], weights, (numbers) => ({
+      do: "weigh",
+      variable,
+      weights: numbers,
+    }));
   }
 
-  editTable(name, vertex, subject) {
-    const table = subject.states ? tableFor(subject, records.length) : tablesOf(vertex, records.length).find((each) => each.name === name);
+  editTable(table) {
     const advice = table.conditional === false ? "Weights from 0; only the ratios matter." : "Each row must sum to 1.";
-    this.edit(tableTerm(table).symbol, advice, table.scope, table.values, (numbers) => ({ do: "table", name, values: numbers }));
+    this.edit(tableTerm(table).symbol, advice, table.scope, table.values, (numbers) => ({
+      do: "table",
+      name: table.name,
+      values: numbers,
+    }));
   }
 
   /** A dialog with a field for each joint state. It stays open, with the reason, if the simulation refuses them. */
@@ -80,19 +111,36 @@ class Actions {
     const dialog = byId("editor");
     const given = scope.slice(0, -1);
     const { states } = variables[scope.at(-1)];
-    const fields = packed.map((value, place) => Object.assign(element("input"), {
-      value: value < TINY ? 0 : Number(value.toPrecision(15)), inputMode: "decimal", ariaLabel: statesAt(scope, place).join(", "),
-    }));
+    const fields = packed.map((value, place) =>
+      Object.assign(element("input"), {
+        value: value < TINY ? 0 : Number(value.toPrecision(15)),
+        inputMode: "decimal",
+        ariaLabel: statesAt(scope, place).join(", "),
+      }),
+    );
     const head = tableRow([...given.map((v) => bold(variables[v].name)), ...states], []);
-    const rows = firstOf(sizeOf(given), Infinity).map((i) => tableRow(statesAt(given, i), fields.slice(i * states.length, (i + 1) * states.length)));
+    const rows = firstOf(sizeOf(given), Infinity).map((i) =>
+      tableRow(statesAt(given, i), fields.slice(i * states.length, (i + 1) * states.length)),
+    );
     const problem = Object.assign(element("p", "fault"), { role: "alert" });
     const apply = async () => {
       problem.textContent = await this.live.send(commandFor(fields.map(({ value }) => value)));
       this.live.showProblem("");
       if (!problem.textContent) dialog.close();
     };
-    const buttons = element("div", "buttons", button("Apply", apply, "primary"), button("Cancel", () => dialog.close()));
-    dialog.replaceChildren(element("h2", "", title), remark(advice), element("div", "cells", element("table", "", head, rows)), problem, buttons);
+    const buttons = element(
+      "div",
+      "buttons",
+      button("Apply", apply, "primary"),
+      button("Cancel", () => dialog.close()),
+    );
+    dialog.replaceChildren(
+      element("h2", "", title),
+      remark(advice),
+      element("div", "cells", element("table", "", head, rows)),
+      problem,
+      buttons,
+    );
     dialog.onkeydown = ({ key, target }) => key === "Enter" && target.matches("input") && apply();
     dialog.showModal();
   }

@@ -79,9 +79,12 @@ class Working {
       .filter((hop) => hop.id !== without)
       .map((hop) => messageTerm(hop, holding(hop, moment)));
     const observed = vertex.holds.map((v) => evidenceOf(v, moment)).filter(Boolean);
-    const evidence = observed.map((record) => (
-      { symbol: observation(record), tone: "evidence", scope: [record.variable], logs: record.weights.map(logOf) }
-    ));
+    const evidence = observed.map((record) => ({
+      symbol: observation(record),
+      tone: "evidence",
+      scope: [record.variable],
+      logs: record.weights.map(logOf),
+    }));
     this.vertex = vertex;
     this.tables = tablesOf(vertex, moment).map(tableTerm);
     this.above = incoming.filter((term) => term.tone === "pi");
@@ -124,19 +127,21 @@ class Working {
   }
 
   message({ kind, scope, receiver }) {
-    const finish = (terms) => Object.assign(
-      this.step("", kind, scope, terms),
-      { symbol: `${GLYPHS[kind]} to ${nameOf(vertices[receiver])}` },
-    );
+    const finish = (terms) =>
+      Object.assign(this.step("", kind, scope, terms), { symbol: `${GLYPHS[kind]} to ${nameOf(vertices[receiver])}` });
     if (this.vertex.role !== "variable") return finish(this.given);
     if (kind === "pi") return finish([...this.fold(this.tables), ...this.below]);
     if (this.hasNothingToSay()) return finish(this.below);
     const at = this.tables.findIndex((table) => table.scope.includes(scope[0]));
     const before = this.fold(this.tables.slice(0, at));
-    const after = this.tables.slice(at + 1).reduceRight(
-      (later, table) => [this.step("λ", "lambda", table.scope.slice(0, 1), [table, ...this.causesIn(table), ...later])],
-      this.lambda(),
-    );
+    const after = this.tables
+      .slice(at + 1)
+      .reduceRight(
+        (later, table) => [
+          this.step("λ", "lambda", table.scope.slice(0, 1), [table, ...this.causesIn(table), ...later]),
+        ],
+        this.lambda(),
+      );
     return finish([this.tables[at], ...before, ...this.causesIn(this.tables[at]), ...after]);
   }
 }

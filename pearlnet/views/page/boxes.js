@@ -4,11 +4,11 @@ const ruler = document.createElement("canvas").getContext("2d");
 
 /** The picture was drawn with no font to ask. Text that is too wide in this browser's is narrowed to its room. */
 function squeeze(text) {
-  const room = Number(text.dataset.room) - 2;
+  const room = Number(text.dataset.room);
   ruler.font = `${text.getAttribute("font-weight") ?? ""} 12px Helvetica, Arial, sans-serif`;
-  if (ruler.measureText(text.textContent).width <= room + 2) text.removeAttribute("textLength");
+  if (ruler.measureText(text.textContent).width <= room) text.removeAttribute("textLength");
   else {
-    text.setAttribute("textLength", room);
+    text.setAttribute("textLength", room - 2);
     text.setAttribute("lengthAdjust", "spacingAndGlyphs");
   }
 }
@@ -74,12 +74,14 @@ class Gauge {
   chooseLikeliest(logs) {
     const ranked = [...logs.keys()].sort((a, b) => logs[b] - logs[a] || a - b);
     const others = ranked.splice(this.rows.length);
-    ranked.sort((a, b) => a - b).forEach((state, i) => {
-      const label = this.rows[i].querySelector(".label");
-      this.rows[i].dataset.state = state;
-      label.textContent = this.labels[state];
-      squeeze(label);
-    });
+    ranked
+      .sort((a, b) => a - b)
+      .forEach((state, i) => {
+        const label = this.rows[i].querySelector(".label");
+        this.rows[i].dataset.state = state;
+        label.textContent = this.labels[state];
+        squeeze(label);
+      });
     this.shape.querySelector(".remark").textContent = `${others.length} others: ${shortBelief(logs, others)}`;
   }
 }

@@ -2,8 +2,22 @@
 
 const LEAST_TENS = -16;
 const READING_ROOM = 26; // em, which the chart's key leaves free
-const COLOURS = { change: "#b9c5d8", residual: "#1c2433", rule: "#e3e7ee", text: "#5b6678", evidence: "#0f7b5a", fault: "#c21f3a" };
-const MARKS = new Map([["observe", "evidence"], ["retract", "evidence"], ["drop", "fault"], ["crash", "fault"], ["partition", "fault"], ["cut", "fault"]]);
+const COLOURS = {
+  change: "#b9c5d8",
+  residual: "#1c2433",
+  rule: "#e3e7ee",
+  text: "#5b6678",
+  evidence: "#0f7b5a",
+  fault: "#c21f3a",
+};
+const MARKS = new Map([
+  ["observe", "evidence"],
+  ["retract", "evidence"],
+  ["drop", "fault"],
+  ["crash", "fault"],
+  ["partition", "fault"],
+  ["cut", "fault"],
+]);
 
 function changeOf({ hop, position, values }) {
   const old = said(hop, position).values;
@@ -36,7 +50,8 @@ class Chart {
   show(frame) {
     const round = countBelow(this.starts, frame.index + 1);
     const residual = round ? `round ${round}, residual ${figure(Math.log(this.rounds[round - 1].residual), 2)}` : "";
-    const place = frame.isMessage && `message ${frame.order.toLocaleString("en")} of ${messages.length.toLocaleString("en")}`;
+    const place =
+      frame.isMessage && `message ${frame.order.toLocaleString("en")} of ${messages.length.toLocaleString("en")}`;
     byId("reading").textContent = [residual, place, `time ${frame.time}`].filter(Boolean).join("  ·  ");
     byId("needle").style.left = `calc(3em + (100% - 3em) * ${frame.index / (frames.length - 1)})`;
   }
@@ -60,8 +75,10 @@ class Chart {
       const column = Math.round(x(index));
       tallest.set(column, Math.max(tallest.get(column) ?? 0, this.changes[i]));
     });
-    for (const [column, change] of tallest) fill("change", column - thick / 2, y(change) - 1, thick, bottom - y(change) + 1);
-    for (const { kind, index } of frames) if (MARKS.has(kind)) fill(MARKS.get(kind), x(index) - 1, bottom - 0.5 * em, 2, 0.8 * em);
+    for (const [column, change] of tallest)
+      fill("change", column - thick / 2, y(change) - 1, thick, bottom - y(change) + 1);
+    for (const { kind, index } of frames)
+      if (MARKS.has(kind)) fill(MARKS.get(kind), x(index) - 1, bottom - 0.5 * em, 2, 0.8 * em);
 
     pen.beginPath();
     this.rounds.forEach(({ residual, index }, i) => {
@@ -78,8 +95,9 @@ class Chart {
       marked.has("fault") && "Red: a fault.",
       marked.has("evidence") && "Green: evidence.",
     ];
-    canvas.parentNode.title = key.filter(Boolean).join(" ");
-    if (pen.measureText(canvas.parentNode.title).width < width - left - READING_ROOM * em) pen.fillText(canvas.parentNode.title, left, 0.85 * em);
+    const words = key.filter(Boolean).join(" ");
+    canvas.parentNode.title = words;
+    if (pen.measureText(words).width < width - left - READING_ROOM * em) pen.fillText(words, left, 0.85 * em);
     pen.textAlign = "right";
     pen.fillText("1", left - 0.5 * em, top + 0.5 * em);
     pen.fillText(`1e${this.tens}`, left - 0.5 * em, bottom);

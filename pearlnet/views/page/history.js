@@ -7,8 +7,15 @@ const MOST_STALE = 200;
 function historyOf(message, visit) {
   const { fates } = message;
   if (fates.every(({ kind }) => kind === "receive")) return null;
-  const listed = fates.length > MOST_FATES ? [...fates.slice(0, MOST_FATES / 2), ...fates.slice(-MOST_FATES / 2)] : fates;
-  const step = (record) => element("li", "", `t=${record.time}: `, anchor(record.isMessage ? "is sent" : fateOf(record), () => visit(record)));
+  const listed =
+    fates.length > MOST_FATES ? [...fates.slice(0, MOST_FATES / 2), ...fates.slice(-MOST_FATES / 2)] : fates;
+  const step = (record) =>
+    element(
+      "li",
+      "",
+      `t=${record.time}: `,
+      anchor(record.isMessage ? "is sent" : fateOf(record), () => visit(record)),
+    );
   const isLost = fates.at(-1).kind === "drop" && !fates.some(({ kind }) => kind === "receive");
   return [
     heading("Its history"),
@@ -23,12 +30,15 @@ function whyNotResent({ hop, position, fates }, visit) {
   const later = records[hop.said[countBelow(hop.said, position + 1)]];
   const crash = records[vertices[hop.sender].outages.find((at) => at > position)];
   const barrier = breaksAt(end).find((fault) => severs(fault, hop));
-  if (later) return [anchor(`#${later.order}`, () => visit(later)), ", a later message on the same edge, takes its place"];
+  if (later)
+    return [anchor(`#${later.order}`, () => visit(later)), ", a later message on the same edge, takes its place"];
   if (crash) return ["its sender ", anchor("crashes", () => visit(crash)), " and forgets it"];
   if (!run.complete || run.status === "running") return "not so far as the log goes";
   if (isDown(vertices[hop.receiver], end)) return "its receiver is down to the end";
   if (barrier) return ["the ", anchor(barrier.kind, () => visit(barrier)), " lasts to the end"];
-  return fates.some(({ kind }) => kind === "resend") ? "its sender has given up" : "this link does not resend, or loses everything";
+  return fates.some(({ kind }) => kind === "resend")
+    ? "its sender has given up"
+    : "this link does not resend, or loses everything";
 }
 
 /** The nodes that are down, the breaks that last, and the edges whose latest message never arrived. */
@@ -39,16 +49,27 @@ function ending(choose) {
   const stale = run.stale.slice(0, MOST_STALE).map((id) => {
     const last = said(hops[id], end);
     const words = route({ hop: hops[id] });
-    return element("li", "", last.order ? [anchor(words, () => choose(last)), ` #${last.order}`] : [words, span("faint", " (nothing sent)")]);
+    return element(
+      "li",
+      "",
+      last.order ? [anchor(words, () => choose(last)), ` #${last.order}`] : [words, span("faint", " (nothing sent)")],
+    );
   });
   if (!faults.length && !stale.length) return null;
-  return ["What is missing", [
-    element("ul", "fault", faults.map((words) => element("li", "", words))),
-    stale.length > 0 && [
-      heading(counted(run.stale.length, "stale edge")),
-      remark("The receiver lacks the sender's latest message. These are red and dotted in the picture."),
-      element("ul", "stale", stale),
-      andMore(run.stale.length, MOST_STALE, "edge"),
+  return [
+    "What is missing",
+    [
+      element(
+        "ul",
+        "fault",
+        faults.map((words) => element("li", "", words)),
+      ),
+      stale.length > 0 && [
+        heading(counted(run.stale.length, "stale edge")),
+        remark("The receiver lacks the sender's latest message. These are red and dotted in the picture."),
+        element("ul", "stale", stale),
+        andMore(run.stale.length, MOST_STALE, "edge"),
+      ],
     ],
-  ]];
+  ];
 }

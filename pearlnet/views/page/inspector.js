@@ -15,7 +15,12 @@ class Inspector {
   show(frame, chosen) {
     const subject = chosen ?? frame.message ?? vertices[frame.node];
     const [title, body] = this.about(subject, frame);
-    const close = chosen && Object.assign(button("Close", () => this.choose()), { title: "Esc" });
+    const close =
+      chosen &&
+      Object.assign(
+        button("Close", () => this.choose()),
+        { title: "Esc" },
+      );
     this.pane.replaceChildren(element("div", "", element("h2", "", title, close), body));
     if (subject !== this.subject) this.pane.scrollTop = 0;
     this.subject = subject;
@@ -25,7 +30,9 @@ class Inspector {
   about(subject, frame) {
     if (!subject) return (frame.kind === "end" && ending(this.choose)) || guide(this.isLive);
     if (subject.hop) return this.message(subject);
-    const title = [span("", nameOf(subject), " ", span("faint", frame.kind === "end" ? "at the end" : `at time ${frame.time}`))];
+    const title = [
+      span("", nameOf(subject), " ", span("faint", frame.kind === "end" ? "at the end" : `at time ${frame.time}`)),
+    ];
     return [title, subject.states ? this.variable(subject, frame) : this.node(subject, frame)];
   }
 
@@ -43,14 +50,24 @@ class Inspector {
   message(message) {
     const { hop, order, kind, position } = message;
     const [vertex, sent] = [vertices[hop.sender], message.values.map(logOf)];
-    const title = [tokenFor(kind), span("", route(message), " ", span("faint", `#${order}, about ${namesOf(hop.scope)}`))];
+    const title = [
+      tokenFor(kind),
+      span("", route(message), " ", span("faint", `#${order}, about ${namesOf(hop.scope)}`)),
+    ];
     const history = historyOf(message, this.visit);
-    if (!vertex.tables) return [title, [history, remark("Too large to work out here."), byState(hop.scope, sent, MOST_STATES)]];
+    if (!vertex.tables)
+      return [title, [history, remark("Too large to work out here."), byState(hop.scope, sent, MOST_STATES)]];
     const working = new Working(vertex, position, heard, hop.id ^ 1);
     const { logs } = working.message(hop);
     const fresh = normalised(logs).map((log) => (run.residuals && log > -Infinity ? Math.max(log, LOG_FLOOR) : log));
     const damped = run.damping ? damping(hop.scope, said(hop, position), fresh, sent) : null;
-    const arithmetic = [this.inputs(working), steps(working), normalising(hop.scope, logs, fresh, !damped), damped, tables(working.tables)];
+    const arithmetic = [
+      this.inputs(working),
+      steps(working),
+      normalising(hop.scope, logs, fresh, !damped),
+      damped,
+      tables(working.tables),
+    ];
     return [title, [history, history && heading("Its arithmetic"), arithmetic]];
   }
 
@@ -62,22 +79,41 @@ class Inspector {
     const where = home
       ? ["Its belief is worked out in the cluster ", anchor(nameOf(home), () => this.choose(home)), "."]
       : "It was observed from the start, so it is cut out of every cluster.";
-    return [belief && grid([number], [["belief", "outcome", belief]]), remark(where), table && tables([tableTerm(table)])];
+    return [
+      belief && grid([number], [["belief", "outcome", belief]]),
+      remark(where),
+      table && tables([tableTerm(table)]),
+    ];
   }
 
   node(vertex, frame) {
     const beliefs = vertex.holds.map((v) => beliefOf(v, frame));
     const original = variables[variables[vertex.holds[0]]?.original];
-    const copy = original && remark(`A copy of ${original.name}, which cuts a loop. It is given each state in turn, and ends with that variable's belief.`);
+    const copy =
+      original &&
+      remark(
+        `A copy of ${original.name}, which cuts a loop. It is given each state in turn, and ends with that variable's belief.`,
+      );
     if (reportsResult(frame, vertex) || !vertex.tables) {
-      const why = vertex.tables ? "As the run reported it; the messages shown do not lead here." : "Too large to work out here.";
-      return [copy, vertex.holds.map((v, i) => beliefs[i] && grid([v], [["belief", "outcome", beliefs[i]]])), remark(why)];
+      const why = vertex.tables
+        ? "As the run reported it; the messages shown do not lead here."
+        : "Too large to work out here.";
+      return [
+        copy,
+        vertex.holds.map((v, i) => beliefs[i] && grid([v], [["belief", "outcome", beliefs[i]]])),
+        remark(why),
+      ];
     }
     const working = new Working(vertex, frame.moment, shown);
     const grids = vertex.holds.map((v, i) => {
       working.belief(v);
       const ones = beliefs[i].map(() => 0);
-      const parts = working.pi ? [["π", "pi", working.pi[0].logs], ["λ", "lambda", working.lam[0]?.logs ?? ones]] : [];
+      const parts = working.pi
+        ? [
+            ["π", "pi", working.pi[0].logs],
+            ["λ", "lambda", working.lam[0]?.logs ?? ones],
+          ]
+        : [];
       return grid([v], [...parts, ["belief", "outcome", beliefs[i]]]);
     });
     const inputs = this.inputs(working);
@@ -87,26 +123,77 @@ class Inspector {
 
   inputs({ above, below }) {
     const terms = [...above, ...below];
-    const source = ({ held }) => held && (held.order
-      ? Object.assign(anchor(`#${held.order}`, () => this.choose(held)), { title: "How was it worked out?" })
-      : "(none yet)");
-    const rows = terms.slice(0, MOST_TERMS).map((term) => (
-      element("div", `input ${term.tone}`, span("", term.symbol, " ", source(term)), span("", byState(term.scope, term.logs, 4)))
-    ));
+    const source = ({ held }) =>
+      held &&
+      (held.order
+        ? Object.assign(
+            anchor(`#${held.order}`, () => this.choose(held)),
+            { title: "How was it worked out?" },
+          )
+        : "(none yet)");
+    const rows = terms
+      .slice(0, MOST_TERMS)
+      .map((term) =>
+        element(
+          "div",
+          `input ${term.tone}`,
+          span("", term.symbol, " ", source(term)),
+          span("", byState(term.scope, term.logs, 4)),
+        ),
+      );
     return terms.length > 0 && [rows, andMore(terms.length, MOST_TERMS, "message")];
   }
 }
 
 function guide(isLive) {
   const keys = [
-    ["→ ←", "step forward or back"], ["Shift → ←", "step by a whole tick"], ["Space", "play or pause"],
-    ["Home End", "go to the start or the end"], ["+ − F", "zoom, or fit; or drag and scroll"], ["/", "find a node"], ["D", "show or hide this panel"],
+    ["→ ←", "step forward or back"],
+    ["Shift → ←", "step by a whole tick"],
+    ["Space", "play or pause"],
+    ["Home End", "go to the start or the end"],
+    ["+ − F", "zoom, or fit; or drag and scroll"],
+    ["/", "find a node"],
+    ["D", "show or hide this panel"],
   ];
-  return ["How to read this", [
-    isLive && element("p", "", bold("Click a state"), " to observe it, and again to retract. ", bold("Click a name"), " to give a likelihood, edit a table, crash a node or cut a link."),
-    vertices[0]?.role === "cluster" && element("p", "", CLUSTERS),
-    element("p", "", "The bars are each node's belief, from what it has heard so far. A small mark on an arc is a message that the node next to it holds."),
-    element("p", "", bold("Click a node"), " for its table, π, λ and belief, or ", bold("a message"), " for its arithmetic."),
-    element("table", "", keys.map(([names, action]) => row(joined(names.split(" ").map((key) => element("kbd", "", key)), " "), action))),
-  ]];
+  return [
+    "How to read this",
+    [
+      isLive &&
+        element(
+          "p",
+          "",
+          bold("Click a state"),
+          " to observe it, and again to retract. ",
+          bold("Click a name"),
+          " to give a likelihood, edit a table, crash a node or cut a link.",
+        ),
+      vertices[0]?.role === "cluster" && element("p", "", CLUSTERS),
+      element(
+        "p",
+        "",
+        "The bars are each node's belief, from what it has heard so far. A small mark on an arc is a message that the node next to it holds.",
+      ),
+      element(
+        "p",
+        "",
+        bold("Click a node"),
+        " for its table, π, λ and belief, or ",
+        bold("a message"),
+        " for its arithmetic.",
+      ),
+      element(
+        "table",
+        "",
+        keys.map(([names, action]) =>
+          row(
+            joined(
+              names.split(" ").map((key) => element("kbd", "", key)),
+              " ",
+            ),
+            action,
+          ),
+        ),
+      ),
+    ],
+  ];
 }

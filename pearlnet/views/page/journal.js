@@ -7,7 +7,8 @@ const KINDS = {
   pi: ({ message }) => message?.kind === "pi",
   lambda: ({ message }) => message?.kind === "lambda",
   evidence: ({ kind }) => ["observe", "retract", "table"].includes(kind),
-  faults: (frame) => !frame.isMessage && !KINDS.evidence(frame) && !["start", "receive", "reset", "end"].includes(frame.kind),
+  faults: (frame) =>
+    !frame.isMessage && !KINDS.evidence(frame) && !["start", "receive", "reset", "end"].includes(frame.kind),
 };
 
 class Journal {
@@ -29,10 +30,12 @@ class Journal {
   /** List the frames that are of the kind chosen, and are about the node or the message that was typed. */
   read() {
     const typed = byId("filter-words").value.trim().toLowerCase();
-    const named = new Set(vertices.filter(({ name }) => name.toLowerCase().includes(typed)).map(({ number }) => number));
-    const mentions = ({ message, node, nodes = [] }) => (
-      typed === `#${message?.order}` || [message?.hop.sender, message?.hop.receiver, node, ...nodes].some((each) => named.has(each))
+    const named = new Set(
+      vertices.filter(({ name }) => name.toLowerCase().includes(typed)).map(({ number }) => number),
     );
+    const mentions = ({ message, node, nodes = [] }) =>
+      typed === `#${message?.order}` ||
+      [message?.hop.sender, message?.hop.receiver, node, ...nodes].some((each) => named.has(each));
     const isOfKind = KINDS[byId("filter-kind").value];
     this.listed = frames.filter((frame) => isOfKind(frame) && (!typed || mentions(frame))).map(({ index }) => index);
     this.rows.style.height = `${ROW_HEIGHT * this.listed.length}em`;
@@ -48,7 +51,8 @@ class Journal {
   show(frame) {
     this.frame = frame;
     if (!this.height) return;
-    this.pane.scrollTop = (countBelow(this.listed, frame.index) - Math.floor(this.height / this.rowHeight / 2)) * this.rowHeight;
+    this.pane.scrollTop =
+      (countBelow(this.listed, frame.index) - Math.floor(this.height / this.rowHeight / 2)) * this.rowHeight;
     this.draw();
   }
 
@@ -68,7 +72,8 @@ class Journal {
       span("when", `t=${frame.time}`),
       message && tokenFor(message.kind),
       span("what", isMessage ? `#${frame.order} ${route(frame)}` : happening(frame)),
-      isMessage && span("values", values.slice(0, MOST_FIGURES).map(digits), values.length > MOST_FIGURES && span("", ", …")),
+      isMessage &&
+        span("values", values.slice(0, MOST_FIGURES).map(digits), values.length > MOST_FIGURES && span("", ", …")),
     );
     made.style.top = `${ROW_HEIGHT * place}em`;
     made.dataset.index = index;

@@ -43,9 +43,14 @@ class Live {
     byId("retract-all").addEventListener("click", () => this.send({ do: "retract" }));
     byId("save").addEventListener("click", () => this.send({ do: "save" }));
     byId("problem").addEventListener("click", () => this.showProblem(""));
-    byId("options").addEventListener("change", () => this.send({
-      do: "configure", method: byId("method").value, schedule: byId("schedule").value, damping: byId("damping").value,
-    }));
+    byId("options").addEventListener("change", () =>
+      this.send({
+        do: "configure",
+        method: byId("method").value,
+        schedule: byId("schedule").value,
+        damping: byId("damping").value,
+      }),
+    );
     addEventListener("focus", () => this.send()); // another window may have done something
   }
 

@@ -1,4 +1,5 @@
-// The cursor, and the buttons and keys that move it. The page has several runs if a live page's method was changed.
+// The cursor, and all that follows it.
+// The page has several runs if a live page's method was changed.
 
 const SECONDS_PER_STEP = 1.3;
 const GLIDE = 0.6; // of a step
@@ -19,13 +20,14 @@ class Player {
     this.journal = new Journal((index) => this.visit(index));
     this.chart = new Chart();
     this.calm = matchMedia("(prefers-reduced-motion: reduce)").matches;
-    this.listen();
+    listenForControls(this);
     this.open(isLive ? runs.length - 1 : 0, { atEnd: isLive });
     this.stage.viewport.whenVisible(() => this.arrange());
   }
 
   open(number, { atEnd }) {
-    const isSamePicture = this.asNetwork && (run?.network ?? run?.picture) === (this.runs[number].network ?? this.runs[number].picture);
+    const pictureOf = (each) => each?.network ?? each?.picture;
+    const isSamePicture = this.asNetwork && pictureOf(run) === pictureOf(this.runs[number]);
     this.number = number;
     this.chosen = undefined;
     openRun(this.runs[number]);
@@ -55,58 +57,11 @@ class Player {
 
   /** Bring all that describes the open run up to date. */
   introduce() {
-    const clustered = vertices[0]?.role === "cluster";
-    Object.assign(byId("status"), { textContent: run.status, className: run.status });
-    byId("summary").textContent = run.summary.slice(run.status.length).replace(/^:? /, "");
-    byId("notices").textContent = run.notices.join(" ");
+    showHeader(this.asNetwork);
+    listRuns(this.runs, this.number);
     byId("scrub").max = frames.length - 1;
-    byId("pi-means").textContent = clustered ? "away from the root" : "cause to effect";
-    byId("lambda-means").textContent = clustered ? "towards the root" : "effect to cause";
-    byId("views").hidden = !run.network;
-    byId("as-network").setAttribute("aria-pressed", this.asNetwork);
-    byId("as-clusters").setAttribute("aria-pressed", !this.asNetwork);
-    byId("runs").hidden = this.runs.length < 2;
-    byId("runs").replaceChildren(...this.runs.map(({ title }, i) => new Option(`${i + 1}: ${title}`, i, false, i === this.number)));
     this.journal.read();
     this.chart.read();
-  }
-
-  listen() {
-    const { viewport } = this.stage;
-    const actions = [
-      ["first", ["Home"], () => this.visit(0)],
-      ["last", ["End"], () => this.visit(frames.length - 1)],
-      ["back", ["ArrowLeft", "PageUp"], (event) => this.step(-1, event.shiftKey)],
-      ["next", ["ArrowRight", "PageDown"], (event) => this.step(1, event.shiftKey)],
-      ["play", [" "], () => this.setPlaying(!this.playing)],
-      ["zoom-in", ["+", "="], () => viewport.zoom(1.4)],
-      ["zoom-out", ["-"], () => viewport.zoom(1 / 1.4)],
-      ["zoom-fit", ["f", "F", "0"], () => viewport.fit()],
-      ["toggle-panel", ["d", "D"], () => this.showPanel(byId("panel").hidden)],
-      ["as-network", [], () => this.showAs(true)],
-      ["as-clusters", [], () => this.showAs(false)],
-      [null, ["/"], () => byId("find").focus()],
-      [null, ["Escape"], () => this.choose()],
-    ];
-    const isTyping = ({ target }) => target.closest("dialog, input:not(#scrub)");
-    for (const [id, , action] of actions) byId(id)?.addEventListener("click", action);
-    addEventListener("keydown", (event) => {
-      const action = actions.find(([, keys]) => keys.includes(event.key))?.[2];
-      if (!action || isTyping(event) || event.ctrlKey || event.metaKey || event.altKey) return;
-      event.preventDefault();
-      action(event);
-    });
-    addEventListener("keyup", (event) => event.key === " " && !isTyping(event) && event.preventDefault()); // or it presses a button
-    byId("scrub").addEventListener("input", ({ target }) => {
-      this.setPlaying(false);
-      this.seek(target.valueAsNumber);
-    });
-    byId("scrub").addEventListener("change", () => this.stage.follow(this.frame));
-    byId("runs").addEventListener("change", ({ target }) => {
-      this.setPlaying(false);
-      this.open(Number(target.value), { atEnd: true });
-    });
-    listenForSearch((subject) => this.find(subject));
   }
 
   showAs(asNetwork) {
@@ -150,7 +105,8 @@ class Player {
   /** A step past either end of a run leads into the next or the last. */
   step(direction, byTick) {
     const index = this.neighbour(this.frame.index, direction, byTick);
-    if (index === this.frame.index && this.runs[this.number + direction]) this.open(this.number + direction, { atEnd: direction < 0 });
+    if (index === this.frame.index && this.runs[this.number + direction])
+      this.open(this.number + direction, { atEnd: direction < 0 });
     else this.visit(index, direction > 0 ? GLIDE * SECONDS_PER_STEP : 0);
   }
 
@@ -193,15 +149,20 @@ class Player {
 
   get secondsPerStep() {
     const { value } = byId("speed");
-    return value === "auto" ? Math.min(LONGEST_NEWS_STEP, NEWS_SECONDS / Math.max(1, frames.length - this.newsBegan)) : SECONDS_PER_STEP / value;
+    if (value !== "auto") return SECONDS_PER_STEP / value;
+    return Math.min(LONGEST_NEWS_STEP, NEWS_SECONDS / Math.max(1, frames.length - this.newsBegan));
   }
 
+  /** `owed` is how many steps to take at once. */
   setPlaying(playing, owed = 1) {
     this.playing = playing;
     byId("play").classList.toggle("playing", playing);
     cancelAnimationFrame(this.request);
     if (!playing) return;
-    if (owed && this.frame.kind === "end") this.seek((this.newsBegan = 0));
+    if (owed && this.frame.kind === "end") {
+      this.newsBegan = 0;
+      this.seek(0);
+    }
     this.advance(performance.now(), owed);
   }
 
@@ -220,11 +181,3 @@ class Player {
     else this.request = requestAnimationFrame(() => this.advance(now, due));
   }
 }
-
-/** The caption grows to hold its longest sentence and then stays so, or the picture would jump at every step. */
-function showCaption(words) {
-  const line = byId("caption");
-  line.replaceChildren(span("", words));
-  line.style.minHeight = `${line.offsetHeight}px`;
-}
-addEventListener("resize", () => (byId("caption").style.minHeight = ""));

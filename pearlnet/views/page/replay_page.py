@@ -32,7 +32,7 @@ def replay_of(timeline: Timeline) -> str:
 
 def page_of(runs: Sequence[Mapping[str, Any]], live: Mapping[str, Any] | None = None) -> str:
     """A page that works offline or, given the state of its controls, a live one."""
-    scripts = [*_MODEL, *_PICTURE, *_PANEL, "player", *(_LIVE if live else ()), "main"]
+    scripts = [*_MODEL, *_PICTURE, *_PANEL, "controls", "player", *(_LIVE if live else ()), "main"]
     return Template(_read("page.html")).substitute(
         title=escape(printable(runs[0]["name"] or "Belief propagation")),
         kind="live" if live else "replay",

@@ -32,14 +32,36 @@ const lastBefore = (positions, moment) => positions[countBelow(positions, moment
 function openRun(data) {
   run = data;
   variables = run.outline.variables.map((variable, number) => ({
-    ...variable, number, name: isolated(variable.name), states: variable.states.map(isolated), original: run.copies[number], evidence: [],
+    ...variable,
+    number,
+    name: isolated(variable.name),
+    states: variable.states.map(isolated),
+    original: run.copies[number],
+    evidence: [],
   }));
   vertices = run.outline.vertices.map((vertex, number) => ({
-    ...vertex, number, name: isolated(vertex.name), inward: [], wipes: [], outages: [], edits: [], changes: [],
+    ...vertex,
+    number,
+    name: isolated(vertex.name),
+    inward: [],
+    wipes: [],
+    outages: [],
+    edits: [],
+    changes: [],
   }));
   hops = run.outline.edges.flatMap(({ parent, child, scope }, edge) => [
     { kind: "pi", sender: parent, receiver: child, scope, edge, id: 2 * edge, said: [], heard: [], forgotten: [] },
-    { kind: "lambda", sender: child, receiver: parent, scope, edge, id: 2 * edge + 1, said: [], heard: [], forgotten: [] },
+    {
+      kind: "lambda",
+      sender: child,
+      receiver: parent,
+      scope,
+      edge,
+      id: 2 * edge + 1,
+      said: [],
+      heard: [],
+      forgotten: [],
+    },
   ]);
   for (const hop of hops) vertices[hop.receiver].inward.push(hop);
   for (const vertex of vertices) for (const v of vertex.holds) variables[v].home = vertex;
@@ -79,7 +101,8 @@ function indexed(record) {
   if (kind === "forget") vertex.inward.find(({ sender }) => sender === nodes[0]).forgotten.push(position);
   if ((kind === "partition" || kind === "cut") && nodes) breaks.push(record);
   if (kind === "repair" || kind === "mend") {
-    const ended = breaks.find((other) => !other.end && other.kind === (kind === "mend" ? "cut" : "partition") && `${other.nodes}` === `${nodes}`);
+    const begun = kind === "mend" ? "cut" : "partition";
+    const ended = breaks.find((other) => !other.end && other.kind === begun && `${other.nodes}` === `${nodes}`);
     if (ended) ended.end = record;
   }
   vertex?.changes.push(position);
@@ -93,7 +116,8 @@ function carried(hop, positions, wipe, moment) {
   const size = sizeOf(hop.scope);
   return { values: run.start && wipe < 0 ? run.start[hop.id] : Array(size).fill(1 / size) };
 }
-const lastUnheard = (hop, moment) => Math.max(lastBefore(vertices[hop.receiver].wipes, moment), lastBefore(hop.forgotten, moment));
+const lastUnheard = (hop, moment) =>
+  Math.max(lastBefore(vertices[hop.receiver].wipes, moment), lastBefore(hop.forgotten, moment));
 const heard = (hop, moment) => carried(hop, hop.heard, lastUnheard(hop, moment), moment);
 const said = (hop, moment) => carried(hop, hop.said, lastBefore(vertices[hop.sender].wipes, moment), moment);
 const shown = (hop, moment) => carried(hop, instant ? hop.said : hop.heard, lastUnheard(hop, moment), moment);
@@ -102,7 +126,8 @@ function evidenceOf(v, moment) {
   const record = records[lastBefore(variables[v].evidence, moment)];
   return record?.kind === "observe" ? record : null;
 }
-const tablesOf = (vertex, moment) => vertex.tables && (records[lastBefore(vertex.edits, moment)]?.tables ?? vertex.tables);
+const tablesOf = (vertex, moment) =>
+  vertex.tables && (records[lastBefore(vertex.edits, moment)]?.tables ?? vertex.tables);
 const isDown = (vertex, moment) => records[lastBefore(vertex.outages, moment)]?.kind === "crash";
 const breaksAt = (moment) => breaks.filter(({ position, end }) => position < moment && !(end?.position < moment));
 
@@ -115,7 +140,9 @@ function severs({ kind, nodes }, { sender, receiver }) {
 /** The variables that a vertex's tables and messages are about. */
 function membersOf(vertex) {
   const scopes = [...(vertex.tables ?? []), ...vertex.inward].flatMap(({ scope }) => scope);
-  return (vertex.members ??= [...new Set([...vertex.holds, ...scopes])].filter((v) => variables[v].fixed === undefined));
+  return (vertex.members ??= [...new Set([...vertex.holds, ...scopes])].filter(
+    (v) => variables[v].fixed === undefined,
+  ));
 }
 
 function traceJourneys() {

@@ -37,7 +37,9 @@ class Scene {
 class MessageScene extends Scene {
   constructor() {
     super(run.picture, vertices);
-    this.edges = new Map([...this.svg.querySelectorAll(".edge")].map((shape) => [Number(shape.dataset.edge), this.adopt(shape)]));
+    this.edges = new Map(
+      [...this.svg.querySelectorAll(".edge")].map((shape) => [Number(shape.dataset.edge), this.adopt(shape)]),
+    );
   }
 
   /** An edge gains a mark at each end, for the message that the node there holds, and a cross for when it is cut. */
@@ -46,12 +48,19 @@ class MessageScene extends Scene {
     const length = line.getTotalLength();
     const marks = ["pi", "lambda"].map((kind, back) => {
       const { x, y } = line.getPointAtLength(back ? 8 : length - (shape.querySelector(".head") ? 15 : 8));
-      const mark = svgPath(`held ${kind}`, `M${x} ${y}${back ? "m-3.5 -3.5h7v7h-7z" : "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0 -10 0"}`);
+      const mark = svgPath(
+        `held ${kind}`,
+        `M${x} ${y}${back ? "m-3.5 -3.5h7v7h-7z" : "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0 -10 0"}`,
+      );
       mark.dataset.hop = 2 * shape.dataset.edge + back;
       return mark;
     });
     const { x, y } = line.getPointAtLength(length / 2);
-    shape.append(svgPath("reach", line.getAttribute("d")), ...marks, svgPath("cross", `M${x - 6} ${y - 6}l12 12m0 -12l-12 12`));
+    shape.append(
+      svgPath("reach", line.getAttribute("d")),
+      ...marks,
+      svgPath("cross", `M${x - 6} ${y - 6}l12 12m0 -12l-12 12`),
+    );
     return { shape, line, length, marks, points: [] };
   }
 

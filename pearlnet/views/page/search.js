@@ -25,6 +25,9 @@ function listenForSearch(find) {
     field.setAttribute("aria-invalid", !found.length);
     byId("names").replaceChildren(...found.map(({ name }) => new Option(name)));
   });
-  field.addEventListener("input", ({ inputType = "insertReplacementText" }) => inputType === "insertReplacementText" && go()); // a suggestion
+  field.addEventListener(
+    "input",
+    ({ inputType = "insertReplacementText" }) => inputType === "insertReplacementText" && go(),
+  ); // a suggestion
   field.addEventListener("keydown", ({ key }) => key === "Enter" && go());
 }

@@ -17,7 +17,10 @@ class Stage {
       else choose(this.subjectOf(target));
     });
     world.addEventListener("keydown", ({ key, target }) => key === "Enter" && choose(this.subjectOf(target)));
-    world.addEventListener("focusin", ({ target }) => target.matches(":focus-visible") && this.reveal(this.subjectOf(target)));
+    world.addEventListener(
+      "focusin",
+      ({ target }) => target.matches(":focus-visible") && this.reveal(this.subjectOf(target)),
+    );
   }
 
   /** Put up one of the open run's pictures. */
@@ -95,7 +98,8 @@ class Stage {
 
   showBox(box, frame, seconds) {
     if (!box.show(frame, seconds)) return;
-    for (const hop of box.subject.inward ?? []) this.scene.markOf(hop)?.classList.toggle("on", Boolean(shown(hop, frame.moment).order));
+    for (const hop of box.subject.inward ?? [])
+      this.scene.markOf(hop)?.classList.toggle("on", Boolean(shown(hop, frame.moment).order));
   }
 
   showEvidence(frame) {
@@ -105,6 +109,9 @@ class Stage {
     if (observed === this.observed) return;
     this.observed = observed;
     const chip = (record) => button(observation(record), () => this.onChip(variables[record.variable]), "chip");
-    byId("evidence").replaceChildren(span("faint", seen.length ? `Evidence (${seen.length})` : "No evidence"), ...seen.map(chip));
+    byId("evidence").replaceChildren(
+      span("faint", seen.length ? `Evidence (${seen.length})` : "No evidence"),
+      ...seen.map(chip),
+    );
   }
 }

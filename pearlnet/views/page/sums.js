@@ -11,9 +11,9 @@ const row = (head, ...cells) => tableRow([head], cells);
 /** A row for each state, and a column for each [heading, tone, logs]. */
 function grid(scope, columns) {
   const head = row(namesOf(scope), ...columns.map(([name, tone]) => span(tone, bold(name))));
-  const rows = likeliest(columns.at(-1)[2], MOST_ROWS).map((i) => (
-    row(statesAt(scope, i).join(","), ...columns.map(([, tone, logs]) => span(`figure ${tone}`, figure(logs[i], 6))))
-  ));
+  const rows = likeliest(columns.at(-1)[2], MOST_ROWS).map((i) =>
+    row(statesAt(scope, i).join(","), ...columns.map(([, tone, logs]) => span(`figure ${tone}`, figure(logs[i], 6)))),
+  );
   return [element("table", "headed", head, rows), andMore(sizeOf(scope), MOST_ROWS, "state")];
 }
 
@@ -21,17 +21,30 @@ function tables(terms) {
   const shownTables = terms.slice(0, MOST_STEPS).map(({ symbol, scope, logs }) => {
     const [given, last] = [scope.slice(0, -1), scope.slice(-1)];
     const columns = firstOf(sizeOf(last), MOST_STATES);
-    const head = tableRow(given.map((v) => bold(variables[v].name)), columns.map((j) => span("faint", bold(statesAt(last, j)))));
-    const rows = firstOf(sizeOf(given), MOST_ROWS).map((i) => (
-      tableRow(statesAt(given, i), columns.map((j) => digitsOf(logs[i * sizeOf(last) + j])))
-    ));
-    return [heading(symbol), element("table", "headed", head, rows), andMore(sizeOf(given), MOST_ROWS, "row"), andMore(sizeOf(last), MOST_STATES, "column")];
+    const head = tableRow(
+      given.map((v) => bold(variables[v].name)),
+      columns.map((j) => span("faint", bold(statesAt(last, j)))),
+    );
+    const rows = firstOf(sizeOf(given), MOST_ROWS).map((i) =>
+      tableRow(
+        statesAt(given, i),
+        columns.map((j) => digitsOf(logs[i * sizeOf(last) + j])),
+      ),
+    );
+    return [
+      heading(symbol),
+      element("table", "headed", head, rows),
+      andMore(sizeOf(given), MOST_ROWS, "row"),
+      andMore(sizeOf(last), MOST_STATES, "column"),
+    ];
   });
   return [shownTables, andMore(terms.length, MOST_STEPS, "table")];
 }
 
 function steps({ steps: all }) {
-  const earlier = all.length > MOST_STEPS && remark(`${counted(all.length - MOST_STEPS, "earlier step")} of the same kind are left out.`);
+  const earlier =
+    all.length > MOST_STEPS &&
+    remark(`${counted(all.length - MOST_STEPS, "earlier step")} of the same kind are left out.`);
   return [earlier, all.slice(-MOST_STEPS).map(sums)];
 }
 
@@ -46,16 +59,24 @@ function sums({ symbol, tone, scope, summed, terms, products, logs }) {
     return span("term", factors.length ? joined(factors, "\u200b×") : "1");
   };
   const line = (state) => {
-    const bySize = firstOf(columns, columns).map((j) => state * columns + j).sort((a, b) => products[b] - products[a] || a - b);
+    const bySize = firstOf(columns, columns)
+      .map((j) => state * columns + j)
+      .sort((a, b) => products[b] - products[a] || a - b);
     const kept = columns > MOST_PRODUCTS ? MOST_PRODUCTS / 2 : columns;
-    const parts = bySize.slice(0, kept).sort((a, b) => a - b).map(product);
+    const parts = bySize
+      .slice(0, kept)
+      .sort((a, b) => a - b)
+      .map(product);
     const rest = bySize.slice(kept).map((i) => products[i]);
     if (rest.length) parts.push(span("faint", digitsOf(logSum(rest)), ` (${rest.length} smaller)`));
     return [joined(parts, " + "), " ", span("term", "= ", bold(digitsOf(logs[state], tone)))];
   };
   const factors = [...first.map((term) => span(term.tone, term.symbol)), ...(others.length ? ["…"] : [])];
   const sigma = summed.length > 0 && ["Σ", element("sub", "", namesOf(summed)), " "];
-  return [heading(span(tone, symbol), " = ", sigma, factors.length ? joined(factors, " × ") : "1"), lines(scope, logs, line)];
+  return [
+    heading(span(tone, symbol), " = ", sigma, factors.length ? joined(factors, " × ") : "1"),
+    lines(scope, logs, line),
+  ];
 }
 
 /** A line for each state or, of many, for those where `logs` is largest. */
@@ -67,10 +88,16 @@ function lines(scope, logs, line) {
 function normalising(scope, logs, fresh, isLast) {
   const total = logSum(logs);
   if (total === -Infinity) return remark("Every state has weight 0: as things stand, the evidence is impossible.");
-  return [heading("Normalise"), lines(scope, logs, (i) => [
-    digitsOf(logs[i]), " / ", digitsOf(total), fresh[i] > logs[i] - total + 1e-6 ? " is raised to the floor, " : " = ",
-    digitsOf(fresh[i], isLast ? "outcome" : ""),
-  ])];
+  return [
+    heading("Normalise"),
+    lines(scope, logs, (i) => [
+      digitsOf(logs[i]),
+      " / ",
+      digitsOf(total),
+      fresh[i] > logs[i] - total + 1e-6 ? " is raised to the floor, " : " = ",
+      digitsOf(fresh[i], isLast ? "outcome" : ""),
+    ]),
+  ];
 }
 
 function damping(scope, before, fresh, sent) {
@@ -82,7 +109,14 @@ function damping(scope, before, fresh, sent) {
   const [kept, rest] = [weight, 1 - weight].map((share) => figure(Math.log(share)));
   const source = before.order ? `#${before.order}` : "the starting message";
   const trimmed = left.some((log, i) => log !== whole[i]) && ", less the states that are now ruled out";
-  const line = (i) => [`${kept}×`, digitsOf(old[i]), ` + ${rest}×`, digitsOf(fresh[i]), " = ", digitsOf(sent[i], "outcome")];
+  const line = (i) => [
+    `${kept}×`,
+    digitsOf(old[i]),
+    ` + ${rest}×`,
+    digitsOf(fresh[i]),
+    " = ",
+    digitsOf(sent[i], "outcome"),
+  ];
   return [heading(`Damp: keep ${kept} of ${source}`, trimmed), lines(scope, sent, line)];
 }
 

@@ -34,7 +34,8 @@ class Tokens {
       scene.markOf(hop)?.classList.remove("covered");
       if (!this.flying.has(key)) shape.remove();
     }
-    for (const { hop, to } of this.flying.values()) if (to === scene.doorstep(hop)) scene.markOf(hop)?.classList.add("covered");
+    for (const { hop, to } of this.flying.values())
+      if (to === scene.doorstep(hop)) scene.markOf(hop)?.classList.add("covered");
     this.glide = { began: performance.now(), lasts: 1000 * seconds };
     this.place();
   }
@@ -57,8 +58,17 @@ class Tokens {
 function tokensAt(scene, frame) {
   const tokens = [];
   if (instant) {
-    for (let i = frame.index; frames[i].isMessage && frames[i].time === frame.time && tokens.length < MOST_TOKENS; i--) {
-      tokens.push({ key: frames[i], message: frames[i], share: scene.doorstep(frames[i].hop), current: i === frame.index });
+    for (
+      let i = frame.index;
+      frames[i].isMessage && frames[i].time === frame.time && tokens.length < MOST_TOKENS;
+      i--
+    ) {
+      tokens.push({
+        key: frames[i],
+        message: frames[i],
+        share: scene.doorstep(frames[i].hop),
+        current: i === frame.index,
+      });
     }
     return tokens;
   }

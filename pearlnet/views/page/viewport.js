@@ -42,7 +42,8 @@ class Viewport {
     const { onVisible, size } = this;
     if (!width || (width === size[0] && height === size[1])) return;
     this.onVisible = null;
-    if (width === size[0] && height < size[1] && !(this.fitted && this.y + this.scale * this.box.height > height)) this.apply();
+    const losesBottom = this.fitted && this.y + this.scale * this.box.height > height;
+    if (width === size[0] && height < size[1] && !losesBottom) this.apply();
     else if (this.fitted && this.fittingScale >= Math.min(READABLE, 0.9 * this.scale)) this.fit();
     else this.pan((width - size[0]) / 2, (height - size[1]) / 2);
     onVisible?.();
@@ -97,13 +98,17 @@ class Viewport {
 
   /** Whether a point of the picture, or anything within a margin of it, is in sight. */
   sees(point, margin = 0) {
-    return this.onScreen(point).every((at, axis) => Math.abs(2 * at - this.size[axis]) < this.size[axis] + 2 * margin * this.scale);
+    return this.onScreen(point).every(
+      (at, axis) => Math.abs(2 * at - this.size[axis]) < this.size[axis] + 2 * margin * this.scale,
+    );
   }
 
   /** Whether the whole of a shape is in sight. */
   holds(shape) {
     const [inner, outer] = [shape, this.stage].map((each) => each.getBoundingClientRect());
-    return inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom;
+    return (
+      inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom
+    );
   }
 
   /** Put a point as near the middle as it can go without wasting room beyond the picture's edge. */

@@ -15,12 +15,23 @@ function element(tag, className, ...children) {
 const span = (className, ...children) => element("span", className, ...children);
 const bold = (...children) => element("b", "", ...children);
 const button = (words, onclick, className) => Object.assign(element("button", className, words), { onclick });
-const anchor = (words, onclick) => Object.assign(element("a", "", words), { onclick, tabIndex: 0, onkeydown: ({ key }) => key === "Enter" && onclick() });
+const anchor = (words, onclick) =>
+  Object.assign(element("a", "", words), {
+    onclick,
+    tabIndex: 0,
+    onkeydown: ({ key }) => key === "Enter" && onclick(),
+  });
 const heading = (...children) => element("h3", "", ...children);
 const remark = (...children) => element("p", "faint", ...children);
 const andMore = (total, most, noun) => total > most && remark(`… and ${counted(total - most, `more ${noun}`)}`);
 const firstOf = (length, most) => [...Array(Math.min(length, most)).keys()];
-const tableRow = (heads, cells) => element("tr", "", heads.map((head) => element("th", "", head)), cells.map((cell) => element("td", "", cell)));
+const tableRow = (heads, cells) =>
+  element(
+    "tr",
+    "",
+    heads.map((head) => element("th", "", head)),
+    cells.map((cell) => element("td", "", cell)),
+  );
 const tokenFor = (kind) => element("b", `token ${kind}`, GLYPHS[kind]);
 const joined = (items, joint) => items.flatMap((item, i) => (i ? [joint, item] : [item]));
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
@@ -58,7 +69,11 @@ function statesAt(scope, place) {
 }
 
 /** The places of the largest of some numbers, in order. */
-const likeliest = (logs, most) => [...logs.keys()].sort((a, b) => logs[b] - logs[a] || a - b).slice(0, most).sort((a, b) => a - b);
+const likeliest = (logs, most) =>
+  [...logs.keys()]
+    .sort((a, b) => logs[b] - logs[a] || a - b)
+    .slice(0, most)
+    .sort((a, b) => a - b);
 
 function byState(scope, logs, most) {
   const parts = likeliest(logs, most).map((i) => [`${statesAt(scope, i).join(",")}:\u00a0`, digitsOf(logs[i])]);
@@ -96,37 +111,68 @@ function happening(frame) {
   const { kind, message, words = "", node, nodes, variable, others } = frame;
   const name = vertices[node]?.name;
   const names = nodes?.map((each) => nameOf(vertices[each]));
-  if (message) return [`#${message.order} `, span(kind === "receive" ? "" : "fault", fateOf(frame)), `  (${route(message)})`];
+  if (message)
+    return [`#${message.order} `, span(kind === "receive" ? "" : "fault", fateOf(frame)), `  (${route(message)})`];
   switch (kind) {
-    case "start": return "Start: no messages yet";
-    case "end": return `End: ${run.status}`;
-    case "observe": return span("evidence", "Observed ", bold(observation(frame)));
-    case "retract": return span("evidence", "The evidence on ", bold(variables[variable].name), " is withdrawn");
-    case "reset": return others ? `${counted(others + 1, "node")} forget their messages` : `${name} forgets its messages`;
-    case "crash": return span("fault", `${name} crashes, and forgets its messages`);
-    case "restart": return span("fault", `${name} restarts`);
-    case "table": return span("evidence", `There is a ${words}`);
-    case "forget": return span("fault", `${name} carries on without ${names[0]}`);
-    case "cut": return span("fault", `The link between ${names.join(" and ")} is cut`);
-    case "mend": return span("fault", `The link between ${names.join(" and ")} is mended`);
-    case "partition": return span("fault", `A partition: ${names ? `${names.join(", ")} cut off` : words}`);
-    case "repair": return span("fault", `A repair: ${names ? `${names.join(", ")} joined again` : words}`);
-    default: return span("fault", `${kind}: ${words}`);
+    case "start":
+      return "Start: no messages yet";
+    case "end":
+      return `End: ${run.status}`;
+    case "observe":
+      return span("evidence", "Observed ", bold(observation(frame)));
+    case "retract":
+      return span("evidence", "The evidence on ", bold(variables[variable].name), " is withdrawn");
+    case "reset":
+      return others ? `${counted(others + 1, "node")} forget their messages` : `${name} forgets its messages`;
+    case "crash":
+      return span("fault", `${name} crashes, and forgets its messages`);
+    case "restart":
+      return span("fault", `${name} restarts`);
+    case "table":
+      return span("evidence", `There is a ${words}`);
+    case "forget":
+      return span("fault", `${name} carries on without ${names[0]}`);
+    case "cut":
+      return span("fault", `The link between ${names.join(" and ")} is cut`);
+    case "mend":
+      return span("fault", `The link between ${names.join(" and ")} is mended`);
+    case "partition":
+      return span("fault", `A partition: ${names ? `${names.join(", ")} cut off` : words}`);
+    case "repair":
+      return span("fault", `A repair: ${names ? `${names.join(", ")} joined again` : words}`);
+    default:
+      return span("fault", `${kind}: ${words}`);
   }
 }
 
 function caption(frame, isLive) {
-  if (frame.kind === "start") return ["No messages yet. Press ", element("kbd", "", "→"), " to step, or ", element("kbd", "", "Space"), " to play."];
+  if (frame.kind === "start")
+    return [
+      "No messages yet. Press ",
+      element("kbd", "", "→"),
+      " to step, or ",
+      element("kbd", "", "Space"),
+      " to play.",
+    ];
   if (frame.kind === "end") {
     const stale = run.stale.length > 0 && span("fault", ` Details lists ${counted(run.stale.length, "stale edge")}.`);
     if (!isLive) return [bold("The end. "), run.summary, ".", stale];
-    return run.status === "running" ? "Running…" : [bold("At rest. "), "Click a state to observe or retract it, or a name for more.", stale];
+    return run.status === "running"
+      ? "Running…"
+      : [bold("At rest. "), "Click a state to observe or retract it, or a name for more.", stale];
   }
   if (!frame.isMessage) return [frame.message && [tokenFor(frame.message.kind), " "], happening(frame)];
   const { hop, values, cause } = frame;
-  const why = Object.hasOwn(OCCASIONS, cause) ? OCCASIONS[cause] : cause.startsWith("#") ? `after ${cause}` : isolated(cause);
+  const why = Object.hasOwn(OCCASIONS, cause)
+    ? OCCASIONS[cause]
+    : cause.startsWith("#")
+      ? `after ${cause}`
+      : isolated(cause);
   return [
-    tokenFor(frame.kind), " ", bold(route(frame)), `\u2003about ${namesOf(hop.scope)}\u2003`,
+    tokenFor(frame.kind),
+    " ",
+    bold(route(frame)),
+    `\u2003about ${namesOf(hop.scope)}\u2003`,
     span(frame.kind, bold(byState(hop.scope, values.map(logOf), hop.scope.length > 1 ? 2 : 4))),
     span("faint", !(cause === "start" && run.residuals) && ` (${why})`),
   ];

@@ -1,0 +1,66 @@
+// The buttons and keys of the player, and the lines of text around the picture.
+
+function listenForControls(player) {
+  const { viewport } = player.stage;
+  const actions = [
+    ["first", ["Home"], () => player.visit(0)],
+    ["last", ["End"], () => player.visit(frames.length - 1)],
+    ["back", ["ArrowLeft", "PageUp"], (event) => player.step(-1, event.shiftKey)],
+    ["next", ["ArrowRight", "PageDown"], (event) => player.step(1, event.shiftKey)],
+    ["play", [" "], () => player.setPlaying(!player.playing)],
+    ["zoom-in", ["+", "="], () => viewport.zoom(1.4)],
+    ["zoom-out", ["-"], () => viewport.zoom(1 / 1.4)],
+    ["zoom-fit", ["f", "F", "0"], () => viewport.fit()],
+    ["toggle-panel", ["d", "D"], () => player.showPanel(byId("panel").hidden)],
+    ["as-network", [], () => player.showAs(true)],
+    ["as-clusters", [], () => player.showAs(false)],
+    [null, ["/"], () => byId("find").focus()],
+    [null, ["Escape"], () => player.choose()],
+  ];
+  const isTyping = ({ target }) => target.closest("dialog, input:not(#scrub)");
+  for (const [id, , action] of actions) byId(id)?.addEventListener("click", action);
+  addEventListener("keydown", (event) => {
+    const action = actions.find(([, keys]) => keys.includes(event.key))?.[2];
+    if (!action || isTyping(event) || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    action(event);
+  });
+  addEventListener("keyup", (event) => event.key === " " && !isTyping(event) && event.preventDefault()); // or it presses a button
+  byId("scrub").addEventListener("input", ({ target }) => {
+    player.setPlaying(false);
+    player.seek(target.valueAsNumber);
+  });
+  byId("scrub").addEventListener("change", () => player.stage.follow(player.frame));
+  byId("runs").addEventListener("change", ({ target }) => {
+    player.setPlaying(false);
+    player.open(Number(target.value), { atEnd: true });
+  });
+  listenForSearch((subject) => player.find(subject));
+}
+
+function showHeader(asNetwork) {
+  const clustered = vertices[0]?.role === "cluster";
+  Object.assign(byId("status"), { textContent: run.status, className: run.status });
+  byId("summary").textContent = run.summary.slice(run.status.length).replace(/^:? /, "");
+  byId("notices").textContent = run.notices.join(" ");
+  byId("pi-means").textContent = clustered ? "away from the root" : "cause to effect";
+  byId("lambda-means").textContent = clustered ? "towards the root" : "effect to cause";
+  byId("views").hidden = !run.network;
+  byId("as-network").setAttribute("aria-pressed", asNetwork);
+  byId("as-clusters").setAttribute("aria-pressed", !asNetwork);
+}
+
+function listRuns(runs, open) {
+  const list = byId("runs");
+  list.hidden = runs.length < 2;
+  list.replaceChildren(...runs.map(({ title }, i) => new Option(`${i + 1}: ${title}`, i)));
+  list.value = open;
+}
+
+/** The caption grows to hold its longest sentence and then stays so, or the picture would jump at every step. */
+function showCaption(words) {
+  const line = byId("caption");
+  line.replaceChildren(span("", words));
+  line.style.minHeight = `${line.offsetHeight}px`;
+}
+addEventListener("resize", () => (byId("caption").style.minHeight = ""));
