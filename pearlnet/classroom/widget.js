@@ -5,8 +5,7 @@ function render({ model, el }) {
   frame.title = "Live belief propagation";
   frame.sandbox = "allow-scripts allow-downloads";
   frame.style.cssText = "width: 100%; height: 640px; border: 1px solid #d9dee7; box-sizing: border-box";
-  frame.srcdoc = "Waiting for the kernel. If it has been restarted, run the cell again.";
-  el.append(frame);
+  el.textContent = "Waiting for the kernel. If it has been restarted, run the cell again.";
 
   const waiting = new Map(); // by id, which must differ between the views of one widget
   const ask = (request, then) => {
@@ -23,7 +22,7 @@ function render({ model, el }) {
 
   model.on("msg:custom", onReply);
   addEventListener("message", onRequest);
-  ask(null, (page) => (frame.srcdoc = page));
+  ask(null, (page) => el.replaceChildren(Object.assign(frame, { srcdoc: page })));
   return () => {
     model.off("msg:custom", onReply);
     removeEventListener("message", onRequest);
