@@ -19,6 +19,7 @@ from oracle import add, assert_matches_enumeration, random_evidence, random_netw
 
 import pearlnet as pn
 from pearlnet.cluster.fan_out import map_unordered
+from pearlnet.cluster.ray import launch
 from pearlnet.cluster.ray.launch import private_environment, private_options
 
 GRID = pn.generators.grid(8)
@@ -122,12 +123,15 @@ def use_the_callers_ray():
 def bench():
     def rows(name, *options):
         sweep = ["bench", "grid", "--sizes", "3", "--seeds", "2", "--no-figure", "--out", name, *options]
+        sweep += ["--methods", "loopy,mine.py:fatal"]
         subprocess.run([Path(sys.executable).with_name("pearlnet"), *sweep], check=True)
         with Path(name).open(encoding="utf-8-sig") as file:
             return {row["run"]: (row["status"], row["rounds"]) for row in csv.DictReader(file)}
 
+    Path("mine.py").write_text("import os\ndef fatal(net, evidence): os._exit(1)")
     on_ray = rows("ray.csv", "--workers", "2")
-    assert len(on_ray) == 16
+    assert len(on_ray) == 18
+    assert list(on_ray.values()).count(("crashed", "")) == 2
     assert on_ray == rows("local.csv", "--jobs", "1")
     eventually(lambda: not processes())
 
@@ -187,6 +191,16 @@ def bad_addresses():
             pn.propagate(GRID, workers=2, address=address)
     with pytest.raises(pn.OptionError, match="no Ray answers"):
         pn.propagate(GRID, workers=2, address="127.0.0.1:6379")
+    with (
+        mock.patch.object(launch, "version", lambda _: "2.49.0"),
+        pytest.raises(pn.OptionError, match=r"ray==2\.61"),
+    ):
+        pn.propagate(GRID, workers=2)
+    with (
+        mock.patch.object(launch, "find_spec", lambda name: None if name == "grpc" else name),
+        pytest.raises(pn.OptionError, match=r"ray\[client\]"),
+    ):
+        pn.propagate(GRID, workers=2, address="ray://127.0.0.1:10001")
 
 
 if __name__ == "__main__":

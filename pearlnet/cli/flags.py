@@ -2,9 +2,11 @@
 
 import re
 import runpy
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -62,6 +64,7 @@ def own_function(text: str) -> Callable[..., Any]:
 
 @cache
 def _functions_in(path: str) -> dict[str, Callable[..., Any]]:
+    sys.path.append(str(Path(path).resolve().parent))  # for the modules beside it
     with naming(path, "cannot run"):
         return {name: value for name, value in runpy.run_path(path).items() if callable(value)}
 
@@ -229,7 +232,7 @@ def _only_under(runtime: str, options: dict[str, Any]) -> Iterable[str]:
             yield f"--{name} {options[name]}"
     for name in options:
         if OPTIONS[name].runtime == runtime:
-            yield "bad links" if name == "links" else flag_of(name)
+            yield "bad links or a script" if name == "links" else flag_of(name)
 
 
 def solve(runtime: str, net: Network, evidence: Evidence, options: dict[str, Any]) -> Result:

@@ -80,7 +80,7 @@ def redefined(model: Model, definition: Definition) -> Model:
         variables[number] = definition
     else:
         factors[number - len(variables)] = definition
-    return Model(model.name, tuple(variables), tuple(factors))
+    return Model(model.name, tuple(variables), tuple(factors), model.positions)
 
 
 def without_new_links(model: Model, definition: Definition) -> Definition:
