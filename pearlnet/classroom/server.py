@@ -7,6 +7,7 @@ Host and, if it has one, as its Origin, which keeps out other sites' pages that 
 import secrets
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 
 import hypercorn.trio
 import trio
@@ -25,7 +26,7 @@ _HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "same-origin", "X-Fr
 
 
 def serve_lesson(lesson: Lesson, port: int, announce: Callable[[str], object]) -> None:
-    """Serve until interrupted. Port 0 is any that is free. ``announce`` is given the page's address."""
+    """Serve until Ctrl-C. Port 0 is any that is free. ``announce`` is given the page's address."""
     try:
         listener = socket.create_server((_LOOPBACK, port))
     except OSError as error:
@@ -38,7 +39,7 @@ def serve_lesson(lesson: Lesson, port: int, announce: Callable[[str], object]) -
     config.graceful_timeout = 0
     app = Starlette(routes=[Route("/", _Site(lesson, port, token).respond, methods=["GET", "POST"])])
     announce(f"http://{_LOOPBACK}:{port}/?token={token}")
-    with bare_errors():
+    with suppress(KeyboardInterrupt), bare_errors():
         trio.run(hypercorn.trio.serve, app, config)  # type: ignore[arg-type]
 
 

@@ -71,7 +71,7 @@ def test_a_port_that_is_taken_is_named():
     assert f"cannot listen on port {port}" in done.output
 
 
-def test_ctrl_c_ends_it_without_a_traceback():
+def test_ctrl_c_ends_it_quietly():
     command = [sys.executable, "-m", "pearlnet", "show", "flu", "--no-browser"]
     with subprocess.Popen(
         command,
@@ -82,4 +82,5 @@ def test_ctrl_c_ends_it_without_a_traceback():
     ) as server:
         ask(urlsplit(server.stdout.readline().strip()))
         server.send_signal(signal.SIGINT)
-        assert server.communicate(timeout=30)[1] == "pearlnet: interrupted\n"
+        assert server.communicate(timeout=30)[1] == ""
+        assert server.returncode == 0
