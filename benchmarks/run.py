@@ -14,8 +14,19 @@ from common import one_core
 
 import pearlnet as pn
 
-SECTIONS = ["rounds", "tasks", "exact", "batches", "loading", "toolbox", "scale", "features", "ray_workers"]
-ON_ALL_CORES = ["scale", "ray_workers"]  # these confine themselves where they should
+SECTIONS = [
+    "rounds",
+    "tasks",
+    "exact",
+    "batches",
+    "loading",
+    "toolbox",
+    "scale",
+    "features",
+    "ray_workers",
+    "live_page",
+]
+ON_ALL_CORES = ["scale", "ray_workers", "live_page"]  # these confine themselves where they should
 SECONDS = ["ours", "peer", "peer float32", "from a DataFrame", "usual", "ten times"]
 
 

@@ -14,6 +14,7 @@ from .api.simulation import Simulation as Simulation
 from .api.simulation import open_blocking_simulation as open_blocking_simulation
 from .api.simulation import open_simulation as open_simulation
 from .api.simulation import propagate as propagate
+from .classroom.notebook import show as show
 from .cluster.serve import serve as serve
 from .errors import EvidenceError as EvidenceError
 from .errors import FormatError as FormatError

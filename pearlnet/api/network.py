@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Unpack
 from ..model.labels import Label
 from ..model.network import BaseNetwork
 from ..options import NodeOptions
+from ..system.files import FilePath
 
 if TYPE_CHECKING:
     from ..graphs.pearl_graph import PearlGraph
@@ -25,12 +26,18 @@ class Network(BaseNetwork):
             self._graph = PearlGraph(self.freeze())
         return lone_node(self._graph, name, options)
 
+    def save_svg(self, path: FilePath) -> None:
+        """Write a picture of the network, for slides. A result's ``save_svg`` adds the beliefs."""
+        from ..views.picture.networks import save_picture
+
+        save_picture(path, self.freeze())
+
     def _repr_html_(self) -> str:
         from ..views.notebook import network_html
 
         return network_html(self.freeze(), repr(self)[1:-1])
 
     def _repr_svg_(self) -> str | None:
-        from ..views.notebook import picture_of
+        from ..views.notebook import small_picture
 
-        return picture_of(self.freeze())
+        return small_picture(self.freeze())

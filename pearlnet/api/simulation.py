@@ -98,6 +98,14 @@ class _Live:
         """Repair every partition."""
         self._faults().repair()
 
+    def cut(self, one: Label, other: Label) -> None:
+        """Cut the link between two neighbours, both ways."""
+        self._faults().sever(one, other, is_cut=True)
+
+    def mend(self, one: Label, other: Label) -> None:
+        """Mend a link that was cut."""
+        self._faults().sever(one, other, is_cut=False)
+
     def _faults(self) -> Faults:
         simulator = self._simulator
         if not (isinstance(simulator, FreeRun) and simulator.faults):

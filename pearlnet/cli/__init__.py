@@ -17,11 +17,13 @@ from .streams import note, replace_closed_streams
 #: Each is the click command called ``command`` in the module of its name, imported only when asked for.
 COMMANDS = (
     "run",
+    "show",
     "info",
     "examples",
     "convert",
     "explain",
     "replay",
+    "draw",
     "mpe",
     "dsep",
     "eliminate",

@@ -71,7 +71,9 @@ def cut_model(model: Model, cutset: Collection[int]) -> tuple[Model, list[int]]:
             origins.append(f)
         else:
             factors.append(replace(model.factors[f - len(model.variables)], variables=tuple(parents)))
-    return Model(model.name, variables, factors), origins
+    polytree = Model(model.name, variables, factors)
+    polytree.positions = model.positions
+    return polytree, origins
 
 
 def _remove(graph: dict[int, set[int]], doomed: list[int]) -> None:

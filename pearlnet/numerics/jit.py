@@ -33,6 +33,12 @@ def use_compiler() -> None:
     _Process.seconds_left = -1.0
 
 
+def renew_patience() -> None:
+    """Forget the time spent interpreting, so that small jobs never add up to a pause for the compiler."""
+    if _Process.seconds_left >= 0:
+        _Process.seconds_left = max(_Process.seconds_left, PATIENCE)
+
+
 def expect(steps: float) -> bool:
     """Announce about this many inner-loop steps. Returns whether kernels now run compiled."""
     if steps * _SECONDS_PER_STEP > _Process.seconds_left:

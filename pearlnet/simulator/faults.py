@@ -54,6 +54,7 @@ class Faults:
         self.down: Counter[int] = Counter()  #: by vertex: how many crashes are under way
         self._noticed: dict[str, int] = {}  # by node: its last epoch in which it was taken for dead
         self._cuts: list[frozenset[int]] = []
+        self._severed: set[frozenset[str]] = set()  # the ends of each link that is cut
         self._blocked: dict[tuple[str, str], None] = {}  # edges that wait for a repair or restart, in order
         self._counts: Counter[str] = Counter()
         for fault in links.script:
@@ -83,6 +84,10 @@ class Faults:
     def repair(self) -> None:
         """Repair every partition before the next tick."""
         self._run.at(self._run.time, self._repair_all)
+
+    def sever(self, one: Label, other: Label, *, is_cut: bool) -> None:
+        """Cut or mend the link between two neighbours before the next tick."""
+        self._run.at(self._run.time, partial(self._sever, frozenset(_edge(self._graph, one, other)), is_cut))
 
     def carry(self, messages: Iterable[Message]) -> None:
         """Take what the nodes have just said."""
@@ -150,11 +155,14 @@ class Faults:
         here, there = self._graph.numbers[sender], self._graph.numbers[receiver]
         if there in self.down:
             return "crash"
+        if {sender, receiver} in self._severed:
+            return "cut"
         return "partition" if any((here in side) != (there in side) for side in self._cuts) else ""
 
     def _is_blocked(self, message: Message) -> bool:
         """Drop a message that cannot pass, and say so."""
-        obstacle = self._obstacle(message.sender, message.receiver) if self.down or self._cuts else ""
+        is_broken = self.down or self._cuts or self._severed
+        obstacle = self._obstacle(message.sender, message.receiver) if is_broken else ""
         if obstacle:
             self._note("drop", obstacle, message=message)
             self._blocked[message.sender, message.receiver] = None
@@ -199,6 +207,15 @@ class Faults:
         for neighbour in map(self._run.actors.__getitem__, actor.channels):
             if self._is_noticed(neighbour):
                 self._run.forget([actor], neighbour)
+
+    def _sever(self, ends: frozenset[str], is_cut: bool) -> None:
+        if is_cut != (ends in self._severed):
+            self._severed ^= {ends}
+            vertices = frozenset(self._graph.numbers[name] for name in ends)
+            self._note(
+                "cut" if is_cut else "mend", f"the link of {self._names(vertices)}", others=sorted(vertices)
+            )
+            self._unblock("repair")
 
     def _partition(self, side: frozenset[int]) -> None:
         self._cuts.append(side)

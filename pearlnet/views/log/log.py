@@ -25,6 +25,8 @@ from .entry import Entry
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..notebook import Replay
+
 MOST_ROWS = 60
 _HEADINGS = ("#", "time", "kind", "from", "to", "about", "values", "cause")
 _INDENT = " " * 9
@@ -43,6 +45,8 @@ _EVENTS = (
     "restart",
     "partition",
     "repair",
+    "cut",
+    "mend",
 )
 
 
@@ -77,6 +81,13 @@ class Log(Sequence[Entry]):
         from ..page.replay_page import save_page
 
         save_page(path, self._timeline)
+
+    def replay(self) -> "Replay":
+        """The replay page, for a notebook to display."""
+        from ..notebook import Replay
+        from ..page.replay_page import replay_of
+
+        return Replay(replay_of(self._timeline))
 
     @cached_property
     def events(self) -> "Log":

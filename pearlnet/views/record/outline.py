@@ -12,7 +12,7 @@ import msgspec
 from ...graphs.clique_blocks import FREE
 from ...graphs.clusters import ClusterGraph
 from ...graphs.graph import NO_PEER, Graph
-from ...model.frozen import Families, Model
+from ...model.frozen import Families, Model, Position
 from ...node.tables import Definition, chain_of, number_of, redefined, without_new_links
 
 Index = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
@@ -30,6 +30,7 @@ class Variable(Saved, frozen=True):
     name: str
     states: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     fixed: Index | None = None  #: its state, if it was cut out of every cluster
+    position: Position | None = None  #: where the network's file drew it
 
 
 class Table(Saved, frozen=True):
@@ -83,8 +84,8 @@ def outline_of(graph: Graph) -> Outline:
         families = model.chained
         vertices = _nodes(model)
     variables = [
-        Variable(model.variable_name(v), model.variable_states(v), fixed.get(v))
-        for v in range(len(families.cards))
+        Variable(name, model.variable_states(v), fixed.get(v), model.positions.get(name))
+        for v, name in enumerate(map(model.variable_name, range(len(families.cards))))
     ]
     owner = wiring.owner.tolist()
     peer = wiring.peer.tolist()

@@ -43,7 +43,7 @@ class Timeline:
 
     def __init__(self, header: Header, records: Sequence[Record]) -> None:
         self.header = header
-        self.records = records
+        self.records: list[Record] = []
         self.outline = header.outline
         self.names = names = [vertex.name for vertex in self.outline.vertices]
         self.numbers = {name: vertex for vertex, name in enumerate(names)}
@@ -66,7 +66,13 @@ class Timeline:
         )
         self._tables = defaultdict[int, list[int]](list)  # by vertex
         self._forgotten = defaultdict[int, list[int]](list)  # by hop
-        for position, record in enumerate(records):
+        self.extend(records)
+
+    def extend(self, records: Sequence[Record]) -> None:
+        """Take in the next records of a run that is still going."""
+        first = len(self.records)
+        self.records += records
+        for position, record in enumerate(records, first):
             if isinstance(record, Sent):
                 self.messages.append(position)
                 self._said[self.hop(record)].append(position)

@@ -79,12 +79,9 @@ Record = Sent | Happened
 def transcribe(answer: Answer) -> tuple[Header, list[Record]]:
     """The header and records of an answer that has a recording."""
     kept: recording.Recording = answer.recording
-    outline = outline_of(kept.graph)
-    scribe = _Scribe(kept, outline)
-    records: list[Record] = list(_evidence_in(kept.graph, kept.start))
-    for entry in kept.entries[: kept.length]:
-        records += scribe.records_of(entry)
-    return _header(answer, kept, outline, len(records)), records
+    scribe = Scribe(kept)
+    records = scribe.new_records(kept)
+    return scribe.header(answer), records
 
 
 def last_moment(answer: Answer, graph: Graph, inboxes: Floats) -> tuple[Header, list[Record]]:
@@ -147,16 +144,34 @@ def _observed(graph: Graph, time: int, v: int, weights: Floats) -> Happened:
     return Happened(time, "observe", node, graph.model.names[v], tuple(weights.tolist()))
 
 
-class _Scribe:
+class Scribe:
     """Numbers the messages, and says which of them each node kept."""
 
-    def __init__(self, kept: recording.Recording, outline: Outline) -> None:
+    def __init__(self, kept: recording.Recording) -> None:
         self._kept = kept
+        self._outline = outline = outline_of(kept.graph)
+        self._entries = 0  # that it has read
+        self._records = 0  # that it has written
         self._vertices = outline.vertices
         self._tables = [vertex.tables for vertex in outline.vertices]
         self._orders: dict[Message, int] = {}
         self._holdings = partial(Holdings, zeros=kept.zeros)
         self._held: defaultdict[str, Holdings] = defaultdict(self._holdings)
+
+    def new_records(self, kept: recording.Recording) -> list[Record]:
+        """The records of what has been added to the recording since the last call."""
+        records: list[Record] = (
+            [] if self._records or self._entries else [*_evidence_in(kept.graph, kept.start)]
+        )
+        for entry in kept.entries[self._entries : kept.length]:
+            records += self.records_of(entry)
+        self._entries = kept.length
+        self._records += len(records)
+        return records
+
+    def header(self, answer: Answer) -> Header:
+        """The header for the records so far, which end in this answer."""
+        return _header(answer, answer.recording, self._outline, self._records)
 
     def records_of(self, entry: recording.Tick | recording.Arrival | recording.Incident) -> Iterator[Record]:
         if isinstance(entry, recording.Incident):
