@@ -1,18 +1,40 @@
 // The residual chart, which is also the track that the cursor is dragged along.
 
 const LEAST_TENS = -16;
-const COLOURS = { change: "#b9c5d8", residual: "#1c2433", rule: "#e3e7ee", text: "#5b6678", evidence: "#0f7b5a", fault: "#c21f3a" };
-const MARKS = new Map([["observe", "evidence"], ["retract", "evidence"], ["drop", "fault"], ["crash", "fault"], ["partition", "fault"]]);
+const READING_ROOM = 26; // em, which the chart's key leaves free
+const COLOURS = {
+  change: "#b9c5d8",
+  residual: "#1c2433",
+  rule: "#e3e7ee",
+  text: "#5b6678",
+  evidence: "#0f7b5a",
+  fault: "#c21f3a",
+};
+const MARKS = new Map([
+  ["observe", "evidence"],
+  ["retract", "evidence"],
+  ["drop", "fault"],
+  ["crash", "fault"],
+  ["partition", "fault"],
+  ["cut", "fault"],
+]);
+
+function changeOf({ hop, position, values }) {
+  const old = said(hop, position).values;
+  return values.reduce((most, value, i) => Math.max(most, Math.abs(value - old[i])), 0);
+}
 
 class Chart {
   constructor() {
     this.canvas = byId("chart");
-    this.changes = messages.map(({ hop, position, values }) => {
-      const old = said(hop, position).values;
-      return values.reduce((most, value, i) => Math.max(most, Math.abs(value - old[i])), 0);
-    });
+    new ResizeObserver(() => this.draw()).observe(this.canvas);
+  }
+
+  /** Take in the open run as it now stands. */
+  read() {
+    this.changes = messages.map((message) => (message.change ??= changeOf(message)));
     // A round is a message for each hop, counted from when the evidence last changed.
-    const changed = records.findLast(({ kind }) => kind === "observe" || kind === "retract")?.position ?? -1;
+    const changed = records.findLast(KINDS.evidence)?.position ?? -1;
     const before = messages.filter(({ position }) => position < changed).length;
     this.rounds = (run.residuals ?? [])
       .map((residual, i) => ({ residual, first: before + i * hops.length }))
@@ -22,13 +44,14 @@ class Chart {
     const values = this.rounds.length ? this.rounds.map(({ residual }) => residual) : this.changes;
     const least = values.reduce((low, value) => (value > 0 ? Math.min(low, value) : low), 0.1);
     this.tens = Math.max(this.rounds.length ? LEAST_TENS : -3, Math.floor(Math.log10(least) - 0.3));
-    new ResizeObserver(() => this.draw()).observe(this.canvas);
+    this.draw();
   }
 
   show(frame) {
     const round = countBelow(this.starts, frame.index + 1);
     const residual = round ? `round ${round}, residual ${figure(Math.log(this.rounds[round - 1].residual), 2)}` : "";
-    const place = frame.isMessage && `message ${frame.order.toLocaleString("en")} of ${messages.length.toLocaleString("en")}`;
+    const place =
+      frame.isMessage && `message ${frame.order.toLocaleString("en")} of ${messages.length.toLocaleString("en")}`;
     byId("reading").textContent = [residual, place, `time ${frame.time}`].filter(Boolean).join("  ·  ");
     byId("needle").style.left = `calc(3em + (100% - 3em) * ${frame.index / (frames.length - 1)})`;
   }
@@ -52,8 +75,10 @@ class Chart {
       const column = Math.round(x(index));
       tallest.set(column, Math.max(tallest.get(column) ?? 0, this.changes[i]));
     });
-    for (const [column, change] of tallest) fill("change", column - thick / 2, y(change) - 1, thick, bottom - y(change) + 1);
-    for (const { kind, index } of frames) if (MARKS.has(kind)) fill(MARKS.get(kind), x(index) - 1, bottom - 0.5 * em, 2, 0.8 * em);
+    for (const [column, change] of tallest)
+      fill("change", column - thick / 2, y(change) - 1, thick, bottom - y(change) + 1);
+    for (const { kind, index } of frames)
+      if (MARKS.has(kind)) fill(MARKS.get(kind), x(index) - 1, bottom - 0.5 * em, 2, 0.8 * em);
 
     pen.beginPath();
     this.rounds.forEach(({ residual, index }, i) => {
@@ -70,7 +95,9 @@ class Chart {
       marked.has("fault") && "Red: a fault.",
       marked.has("evidence") && "Green: evidence.",
     ];
-    pen.fillText(key.filter(Boolean).join(" "), left, 0.85 * em);
+    const words = key.filter(Boolean).join(" ");
+    canvas.parentNode.title = words;
+    if (pen.measureText(words).width < width - left - READING_ROOM * em) pen.fillText(words, left, 0.85 * em);
     pen.textAlign = "right";
     pen.fillText("1", left - 0.5 * em, top + 0.5 * em);
     pen.fillText(`1e${this.tens}`, left - 0.5 * em, bottom);
