@@ -99,4 +99,6 @@ def test_a_batch_keeps_within_max_memory(limit):
 def test_most_probable_advises_only_what_it_can_do():
     with pytest.raises(pn.TooLarge, match="raise max_memory, or observe more") as refusal:
         pn.most_probable(pn.generators.grid(9), max_memory=10_000)
-    assert not any(word in str(refusal.value) for word in ("loopy", "join-graph", "tasks", "infer"))
+    assert not any(word in str(refusal.value) for word in ("join-graph", "tasks", "infer"))
+    assert '"loopy"' in str(refusal.value)
+    assert len(pn.most_probable(pn.generators.grid(9), method="loopy", max_rounds=3).states) == 81
