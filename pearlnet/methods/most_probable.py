@@ -31,6 +31,7 @@ from ..system.memory import within_memory
 from .loopy_most_probable import loopy_most_probable, settings_for
 
 _STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
+_ADVICE = 'observe more variables, or use the method "loopy", which is approximate'
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ def most_probable(
     findings = check_evidence(model, evidence)
     if settings.method == "loopy":
         return MostProbable(*loopy_most_probable(model, settings, findings))
-    graph = junction_tree(model, findings, families=model.expanded, max_memory=settings.max_memory, copies=2)
+    graph = junction_tree(
+        model, findings, families=model.expanded, max_memory=settings.max_memory, copies=2, advice=_ADVICE
+    )
     weights, log_scale = all_weights(model, findings)
     states, logs = interruptibly(_STEPS_PER_WIDE * graph.steps, _max_product, graph, weights)
     if -math.inf in logs:
