@@ -26,6 +26,7 @@ SECTIONS = [
     "ray_workers",
     "live_page",
 ]
+SECTIONS += ["codes_and_images"]
 ON_ALL_CORES = ["scale", "ray_workers", "live_page"]  # these confine themselves where they should
 SECONDS = ["ours", "peer", "peer float32", "from a DataFrame", "usual", "ten times"]
 

@@ -44,6 +44,8 @@ from .model.evidence import Likelihood as Likelihood
 from .model.gates import CausalIndependence as CausalIndependence
 from .model.gates import NoisyMax as NoisyMax
 from .model.gates import NoisyOr as NoisyOr
+from .model.gates import Parity as Parity
+from .model.likelihoods import Likelihoods as Likelihoods
 from .model.separation import active_path as active_path
 from .model.separation import d_separated as d_separated
 from .node.channels import Channel as Channel

@@ -1,6 +1,6 @@
 """What a run found, and how far it can be trusted."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -106,6 +106,10 @@ class Answer(Mapping[str, Belief]):
 
     def __len__(self) -> int:
         return len(self.model.variables)
+
+    def array(self, names: Iterable[Label]) -> Floats:
+        """The beliefs of variables with equally many states, shaped (variables, states)."""
+        return self.readout.beliefs[self.model.state_places(names)]
 
     @property
     def log_evidence(self) -> float | None:

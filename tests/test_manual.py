@@ -20,6 +20,8 @@ DEMOS = {
     "chain_tree_polytree": "exact",
     "d_separation": "Given C, B and D are separated",
     "decaying_priority": "decaying: converged",
+    "decoding": "and 0.00% stay so",
+    "denoising": "and 1% stay so",
     "explaining_away": "P(Sprinkler) = 0.208791",
     "flu": "P(Flu) rises from 0.100 to 0.656",
     "hidden_markov_model": "0.883",
@@ -82,6 +84,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("demo", sorted(ROOT.glob("demos/*.py")), ids=lambda demo: demo.stem)
-def test_demos_tell_their_story(demo, capsys):
+def test_demos_tell_their_story(demo, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     runpy.run_path(str(demo), run_name="__main__")
     assert DEMOS[demo.stem] in capsys.readouterr().out

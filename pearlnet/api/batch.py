@@ -1,6 +1,6 @@
 """Many cases at once."""
 
-from collections.abc import Collection, Iterator, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 
 from ..answer import Solver, Status
 from ..compiled.exact import ExactSolver
+from ..convergence.loopy_solver import LoopySolver
+from ..convergence.many_cases import ManyCases
 from ..errors import ImpossibleEvidence, TooLarge, UnknownName, hint
 from ..model.case_columns import Encoder, Observed
 from ..model.cases import CaseSource, Column, chunks_of, is_frame
-from ..model.evidence import Finding, weights_of
+from ..model.evidence import Finding, Findings, weights_of
 from ..model.frozen import Model
 from ..model.labels import Label, spell
+from ..model.likelihoods import Likelihoods
 from ..numerics.arrays import Floats
 from ..numerics.cells import LANES
 from ..options import Settings
@@ -61,6 +64,10 @@ class Batch:
         counts = [(status, np.count_nonzero(self.status == status)) for status in Status]
         return f"<Batch of {len(self):,} cases{''.join(f', {n:,} {status}' for status, n in counts if n)}>"
 
+    def array(self, names: Iterable[Label]) -> Floats:
+        """The beliefs of variables with equally many states, shaped (cases, variables, states)."""
+        return self.beliefs.take(self.model.state_places(names), axis=1)
+
     @property
     def columns(self) -> list[str]:
         """A table's heading: what was carried, ``status``, ``log_evidence``, then each ``Variable=state``."""
@@ -88,7 +95,7 @@ class Batch:
 def solve_cases(model: Model, solver: Solver, settings: Settings, cases: Any, keep: Collection[str]) -> Batch:
     """Answer all the cases."""
     if isinstance(cases, Sized):
-        _check_room(model, len(cases))
+        _check_room(model, cases.cases if isinstance(cases, Likelihoods) else len(cases))
     parts = []
     for part in stream_cases(model, solver, settings, cases, keep):
         parts.append(part)
@@ -104,6 +111,10 @@ def stream_cases(
 ) -> Iterator[Batch]:
     """Answer the cases a chunk at a time, reading no further ahead than that."""
     kept = [*map(spell, [keep] if isinstance(keep, str) else () if keep is None else keep)]
+    if isinstance(cases, Likelihoods):
+        _check_kept(kept, ())
+        yield from _stream_likelihoods(model, solver, settings, cases)
+        return
     encoder = Encoder(model, kept)
     seen = set[str]()
     for chunk in chunks_of(cases, _chunk_size(model, solver, settings.max_memory)):
@@ -113,13 +124,33 @@ def stream_cases(
         observed, others = encoder.split(chunk)
         count = len(chunk.places)
         index = chunk.places if is_frame(cases) else None
-        if isinstance(solver, ExactSolver):
-            found = _side_by_side(model, solver, observed, count, settings)
+        if together := _takes_together(solver, count):
+            found = _side_by_side(together, *_weights(model, observed, count), settings)
         else:
-            found = _one_by_one(model, solver, observed, count)
+            found = _one_by_one(model, solver, _findings(observed, count), count)
         yield Batch(model, *found, _carried(others, count), index)
     if seen:
         _check_kept(kept, seen)
+
+
+def _stream_likelihoods(
+    model: Model, solver: Solver, settings: Settings, cases: Likelihoods
+) -> Iterator[Batch]:
+    size = _chunk_size(model, solver, settings.max_memory)
+    for first in range(0, cases.cases, size):
+        numbers = range(first, min(first + size, cases.cases))
+        if together := _takes_together(solver, len(numbers)):
+            found = _side_by_side(together, *cases.all_weights(model, numbers), settings)
+        else:
+            found = _one_by_one(model, solver, (cases.case(n).findings(model) for n in numbers), len(numbers))
+        yield Batch(model, *found, {})
+
+
+def _takes_together(solver: Solver, count: int) -> ExactSolver | ManyCases | None:
+    """What answers this many cases in vector lanes, if anything does."""
+    if isinstance(solver, LoopySolver) and solver.in_lanes and solver.in_lanes.pays(count):
+        return solver.in_lanes
+    return solver if isinstance(solver, ExactSolver) else None
 
 
 def _check_kept(kept: Sequence[str], columns: Collection[str]) -> None:
@@ -139,19 +170,21 @@ def _check_room(model: Model, cases: int) -> None:
 
 
 def _chunk_size(model: Model, solver: Solver, max_memory: float) -> int:
-    if not isinstance(solver, ExactSolver):
+    if isinstance(solver, ExactSolver):
+        steps = solver.graph.steps
+    elif isinstance(solver, LoopySolver) and solver.in_lanes:
+        steps = solver.in_lanes.steps
+    else:
         return _FEWEST_CASES
     states = 1 + model.state_at[-1]
-    fitting = min(_CELLS_PER_CHUNK / states, _STEPS_PER_CHUNK / (1 + solver.graph.steps))
+    fitting = min(_CELLS_PER_CHUNK / states, _STEPS_PER_CHUNK / (1 + steps))
     usual = _FEWEST_CASES * max(1, int(fitting / _FEWEST_CASES))
     allowed = min(usual, _CHUNK_SHARE * max_memory / _BYTES_PER_CELL / states)
     return LANES * max(1, int(allowed / LANES))
 
 
-@within_memory
-def _side_by_side(
-    model: Model, solver: ExactSolver, observed: dict[int, Observed], count: int, settings: Settings
-) -> tuple[Floats, NDArray[np.object_], Floats]:
+def _weights(model: Model, observed: dict[int, Observed], count: int) -> tuple[NDArray[Any], Floats]:
+    """By case: the packed weight of every state, and the log of what was divided out."""
     soft = any(isinstance(m, Finding) for column in observed.values() for m in column.meanings)
     # A byte a weight, with the cases adjacent, is several times quicker to fill than the solver's layout.
     weights = np.ones((model.state_at[-1], count), float if soft else bool)
@@ -165,25 +198,39 @@ def _side_by_side(
             states = np.array([-1 if m is None else m for m in meanings], np.int32).take(codes)
             np.equal(np.arange(len(own), dtype=np.int32)[:, None], states, out=own)
             own |= states < 0
-    beliefs, log_evidence = solver.solve_many(
-        weights.T, settings.threads, (1 - _CHUNK_SHARE) * settings.max_memory
-    )
+    return weights.T, log_scale
+
+
+def _findings(observed: dict[int, Observed], count: int) -> Iterator[Findings]:
+    for case in range(count):
+        yield {v: m for v, (codes, meanings) in observed.items() if (m := meanings[codes[case]]) is not None}
+
+
+@within_memory
+def _side_by_side(
+    solver: ExactSolver | ManyCases, weights: NDArray[Any], log_scale: Floats, settings: Settings
+) -> tuple[Floats, NDArray[np.object_], Floats]:
+    if isinstance(solver, ManyCases):
+        beliefs, status, log_evidence = solver.solve(weights)
+    else:
+        beliefs, log_evidence = solver.solve_many(
+            weights, settings.threads, (1 - _CHUNK_SHARE) * settings.max_memory
+        )
+        status = _EXACT_OR_IMPOSSIBLE[:1].repeat(len(weights))
     impossible = log_evidence == -np.inf
     beliefs[impossible] = np.nan
-    return beliefs, _EXACT_OR_IMPOSSIBLE.take(impossible), log_evidence + log_scale
+    status[impossible] = Status.IMPOSSIBLE
+    return beliefs, status, log_evidence + log_scale
 
 
 @within_memory
 def _one_by_one(
-    model: Model, solver: Solver, observed: dict[int, Observed], count: int
+    model: Model, solver: Solver, cases: Iterable[Findings], count: int
 ) -> tuple[Floats, NDArray[np.object_], Floats]:
     beliefs = np.full((count, model.state_at[-1]), np.nan)
     log_evidence = np.full(count, -np.inf)
     status = _EXACT_OR_IMPOSSIBLE[1:].repeat(count)
-    for case in range(count):
-        found = {
-            v: m for v, (codes, meanings) in observed.items() if (m := meanings[codes[case]]) is not None
-        }
+    for case, found in enumerate(cases):
         try:
             answer = solver.solve(found)
         except ImpossibleEvidence:

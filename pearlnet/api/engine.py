@@ -44,7 +44,7 @@ class Engine:
 
     @within_memory
     def infer_many(self, cases: Any, *, keep: Collection[str] = ()) -> Batch:
-        """Answer each of many cases: dicts, or the rows of a DataFrame. A blank is "not observed".
+        """Answer each of many cases: dicts, a DataFrame or ``Likelihoods``. A blank is "not observed".
 
         Columns that are no variable, and those named in ``keep``, are carried through.
         """

@@ -80,8 +80,8 @@ def plain_layout(graph: Graph) -> Layout:
     wiring = graph.wiring
     ones = np.ones(graph.size, np.int64)
     first_cell = wiring.cell_at[wiring.slot_at]
-    cost = np.diff(graph.table_at) + 8 * np.diff(first_cell)
-    units = _units(wiring.spec_at[:-1], graph.table_at[:-1], first_cell[:-1], ones, cost)
+    cost = graph.table_sizes + 8 * np.diff(first_cell)
+    units = _units(wiring.spec_at[:-1], graph.table_at[: graph.size], first_cell[:-1], ones, cost)
     scratch = 1 + wiring.widest + wiring.work
     return Layout(
         wiring.spec,
@@ -98,11 +98,15 @@ def plain_layout(graph: Graph) -> Layout:
 def bundled_layout(graph: Graph, turns: Turns) -> Layout:
     """Vertices in bundles wherever that pays. For Pearl's graph, where each vertex has one table."""
     wiring = graph.wiring
-    specs, entries, table_sizes = _without_zeros(graph)
+    specs, entries, stored_sizes = _without_zeros(graph)
+    table_of = graph.families.table_of
+    table_sizes = stored_sizes[table_of]
+    shared = np.where(np.bincount(table_of)[table_of] > 1, table_of, -1)
     when = np.zeros(graph.size, np.int64)
     np.maximum.at(when, turns.vertex, np.abs(turns.step))
-    kinds: dict[tuple[bytes, int], int] = {}
-    kind = np.array([kinds.setdefault(key, len(kinds)) for key in zip(specs, when.tolist(), strict=True)])
+    kinds: dict[tuple[bytes, int, int], int] = {}
+    keys = zip(specs, when.tolist(), shared.tolist(), strict=True)
+    kind = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
     leader, lane, widths = _bundle(kind, table_sizes)
     leaders = np.flatnonzero(lane == 0)
     leaders = leaders[np.argsort(-widths[leaders], kind="stable")]  # bundles first, so that they are aligned
@@ -116,17 +120,20 @@ def bundled_layout(graph: Graph, turns: Turns) -> Layout:
         return start[leader] // widths, places, ends[-1]
 
     cell_sizes = np.diff(wiring.cell_at[wiring.slot_at])
-    table_start, table_place, table_room = interleave(table_sizes)
+    _, first, alike = np.unique(2 * kind + (widths > 1), return_index=True, return_inverse=True)
+    holder = np.where(shared < 0, leader, first[alike])  # the unit whose copy of the table a vertex reads
+    held_sizes = table_sizes * (holder == leader)
+    table_start, table_place, table_room = interleave(held_sizes)
     cell_start, place, room = interleave(cell_sizes)
     tables = aligned(table_room)
     route = np.full(room, room)
     tables.fill(0.0)
-    tables[table_place] = entries
+    tables[table_place] = entries[ranges(starts(stored_sizes)[table_of], held_sizes)]
     sending = graph.cells_of(graph.ports)
     route[place[sending]] = place[graph.route[sending]]
-    spec = np.frombuffer(bytearray().join(spec for spec, _ in kinds), np.int64)
-    spec_at = starts(np.array([len(spec) // 8 for spec, _ in kinds]))
-    units = _units(spec_at[kind], table_start, cell_start, widths, table_sizes + 8 * cell_sizes)
+    spec = np.frombuffer(bytearray().join(spec for spec, _, _ in kinds), np.int64)
+    spec_at = starts(np.array([len(spec) // 8 for spec, _, _ in kinds]))
+    units = _units(spec_at[kind], table_start[holder], cell_start, widths, table_sizes + 8 * cell_sizes)
     scratch = LANES * (1 + wiring.widest + wiring.work)
     return Layout(spec, tables, units, (lane == 0).astype(np.int64), place, route, scratch, wiring.widest)
 
@@ -140,14 +147,14 @@ def _units(*columns: Ints) -> Ints:
 def _without_zeros(graph: Graph) -> tuple[list[bytes], Floats, Ints]:
     """Each vertex's spec, the tables' entries, and each table's size, once large sparse ones are SPARSE."""
     tables = graph.families.tables
-    table_at = graph.table_at
+    table_at = graph.families.table_at  # by table, and a variable's has the variable's number
     everything = graph.wiring.spec.tobytes()
     at = (graph.wiring.spec_at * 8).tolist()
     specs = [everything[at[v] : at[v + 1]] for v in range(graph.size)]
     sizes = np.diff(table_at)
     kept = np.ones(len(tables), bool)
     with_parents = (graph.header(RULE) == VARIABLE) & (graph.header(FIRST_PARENT) < graph.header(SLOTS))
-    for v in np.flatnonzero(with_parents & (sizes > _SMALL_TABLE)).tolist():
+    for v in np.flatnonzero(with_parents & (graph.table_sizes > _SMALL_TABLE)).tolist():
         spec = np.frombuffer(specs[v], np.int64).copy()
         nonzero = tables[table_at[v] : table_at[v + 1]] > 0
         if nonzero.mean() < _SPARSE_SHARE:

@@ -3,11 +3,12 @@
 from functools import cached_property
 
 from ..answer import Answer
-from ..compiled.loop import Loop, Run
+from ..compiled.in_place import new_runs
 from ..graphs.graph import Graph
 from ..model.evidence import Findings
 from ..options import Settings
 from .acceleration import TRIAL, Search, Sweeps, is_slow
+from .many_cases import ManyCases, suits_lanes
 from .stopping import Convergence, starting_inboxes
 
 
@@ -18,13 +19,15 @@ class LoopySolver:
         self.method = method
         self.graph = graph
         self.settings = settings
-        self._loop = Loop(graph, settings)
+        self._new_run = new_runs(graph, settings)
 
     def solve(self, findings: Findings) -> Answer:
         settings = self.settings
-        run = Run(self._loop, starting_inboxes(self.graph, settings, findings))
+        run = self._new_run(starting_inboxes(self.graph, settings, findings))
         search: Search | None = None
-        convergence = Convergence(self.graph, settings, lambda: (search or run).inboxes(), findings)
+        convergence = Convergence(
+            self.graph, settings, lambda: (search or run).inboxes(), findings, self._new_run
+        )
         residuals = convergence.residuals
         while rounds := convergence.allowance():
             if settings.accelerate:
@@ -41,6 +44,12 @@ class LoopySolver:
         answer.find_unsettled = snapshot.unsettled
         convergence.add_rounds_to(answer)
         return answer
+
+    @cached_property
+    def in_lanes(self) -> ManyCases | None:
+        """What answers many cases side by side, unless the options rule that out."""
+        suits = suits_lanes(self.graph, self.settings)
+        return ManyCases(self.graph, self.settings, self._new_run) if suits else None
 
     @cached_property
     def _sweeps(self) -> Sweeps:

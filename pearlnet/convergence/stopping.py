@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ..answer import Answer, Status
-from ..compiled.loop import Loop, Run
+from ..compiled.in_place import NewRun, new_runs
 from ..errors import OptionError
 from ..graphs.graph import NO_PEER, Graph
 from ..model.evidence import Findings, all_weights
@@ -20,6 +20,7 @@ _LONGEST_PERIOD = 64
 _SURE_CYCLE = 1e-9  # of the swing. A cycle that shrinks this slowly would never converge, so stop.
 _LIKELY_CYCLE = 1e-3  # the same, for naming a run that has used all its rounds anyway
 _NOISE = 1e-12  # a residual this small is rounding, even if it repeats
+_BLOCK = 2**16
 _STEPS_PER_BURST = 2e8  # between bursts, progress is reported and Ctrl-C is heard
 
 
@@ -61,11 +62,17 @@ class Convergence:
     """Follows one run. ``inboxes`` gives the graph's inboxes as they stand, and is seldom called."""
 
     def __init__(
-        self, graph: Graph, settings: Settings, inboxes: Callable[[], Floats], findings: Findings
+        self,
+        graph: Graph,
+        settings: Settings,
+        inboxes: Callable[[], Floats],
+        findings: Findings,
+        new_run: NewRun | None = None,
     ) -> None:
         self.graph = graph
         self.settings = settings
         self._inboxes = inboxes
+        self._new_run = new_run  # for rehearsals, if the caller has one already
         self.residuals: list[float] = []
         self.status: Status | None = None  #: None while the run should go on
         self.period: int | None = None
@@ -123,21 +130,34 @@ class Convergence:
         repeatable = (
             settings.schedule in ("sequential", "synchronous", "residual") and settings.damping != "adaptive"
         )
-        earlier = self.residuals[-2 : -2 - _LONGEST_PERIOD : -1]
-        if (
-            not repeatable
-            or settings.accelerate
-            or last < _NOISE
-            or not any(abs(last - r) <= 100 * closeness * last for r in earlier)
-        ):
+        if not repeatable or settings.accelerate or last < _NOISE:
+            return None
+        residuals = self.residuals[-1 - _LONGEST_PERIOD :]
+        lags = _still_repeating(residuals, range(1, len(residuals)), closeness)
+        if not lags:
             return None
         anchor = self._inboxes()
-        rehearsal = Run(Loop(self.graph, settings), anchor)
+        rehearsal = (self._new_run or new_runs(self.graph, settings))(anchor.copy())
         swing = 0.0
         for period in range(1, min(_LONGEST_PERIOD, len(self.residuals)) + 1):
-            rehearsal.advance(1, 0.0)
-            distance = np.abs(rehearsal.inboxes() - anchor)[: self.graph.cells].max()
+            residuals += rehearsal.advance(1, 0.0).tolist()
+            distance = _widest_gap(rehearsal.inboxes()[: self.graph.cells], anchor[: self.graph.cells])
             if distance < closeness * swing and swing > _NOISE:
                 return period
             swing = max(swing, distance)
+            if not (lags := _still_repeating(residuals, lags, closeness)):
+                break
         return None
+
+
+def _still_repeating(residuals: list[float], lags: Iterable[int], closeness: float) -> list[int]:
+    """Those lags at which the last residual repeats an earlier one."""
+    last = residuals[-1]
+    slack = closeness * min(100 * last, 10)  # the swing may be far above the residual, but is never above 1
+    return [lag for lag in lags if -slack <= last - residuals[-1 - lag] <= slack]
+
+
+def _widest_gap(one: Floats, other: Floats) -> float:
+    """A block at a time, since a large graph has no room for one more copy of its messages."""
+    blocks = (slice(first, first + _BLOCK) for first in range(0, len(one), _BLOCK))
+    return max(float(np.abs(one[block] - other[block]).max()) for block in blocks)

@@ -99,6 +99,11 @@ class Graph(ABC):
         """The vertices by name."""
         return {name: vertex for vertex, name in enumerate(self.names)}
 
+    @property
+    def table_sizes(self) -> Ints:
+        """By vertex: how many entries it reads from ``table_at`` on. A cluster has no table of its own."""
+        return np.zeros(self.size, np.int64)
+
     @cached_property
     def ports(self) -> Ints:
         """The slots that are ports: one for each directed edge."""
@@ -127,14 +132,14 @@ class Graph(ABC):
         return vertex, slot - self.wiring.slot_at.item(vertex)
 
     @cached_property
-    def _silence(self) -> Floats:
-        sizes = np.diff(self.wiring.cell_at)
-        inboxes = np.repeat(np.where(self.wiring.peer == NO_PEER, 1.0, 1.0 / sizes), sizes)
-        return np.concatenate([inboxes, np.ones(self.inboxes_size - self.cells)])
+    def _silence(self) -> tuple[Floats, Ints]:
+        """For each slot, and then the rest of the inboxes: what its cells hold at first, and how many."""
+        sizes = np.diff(self.wiring.cell_at, append=self.inboxes_size)
+        return np.where(np.append(self.wiring.peer, NO_PEER) == NO_PEER, 1.0, 1.0 / sizes), sizes
 
     def silent_inboxes(self, weights: Floats) -> Floats:
         """The inboxes before anything is sent: this evidence, and uniform messages."""
-        inboxes = self._silence.copy()
+        inboxes = np.repeat(*self._silence)
         inboxes[self.wiring.evidence_at] = weights
         return inboxes
 

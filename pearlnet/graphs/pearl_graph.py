@@ -1,6 +1,7 @@
 """Pearl's own graph: a vertex for each variable and factor, and an edge for each arc."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -32,15 +33,19 @@ class PearlGraph(Graph):
         for v, gate in gates.items():
             outcomes = np.concatenate([gate.joining(0), gate.joining(1)], axis=None)
             wiring.spec[wiring.spec_at[v + 1] - len(outcomes) : wiring.spec_at[v + 1]] = outcomes
-        super().__init__(model, families, wiring, families.table_at)
+        super().__init__(model, families, wiring, families.table_starts())
 
     @property
     def names(self) -> Sequence[str]:
         return self.model.names
 
-    @property
+    @cached_property
+    def table_sizes(self) -> Ints:
+        return self.families.table_sizes()
+
+    @cached_property
     def steps(self) -> float:
-        return 3.0 * len(self.families.tables) + 10.0 * self.cells
+        return 3.0 * int(self.table_sizes.sum()) + 10.0 * self.cells
 
     def slot_variables(self, slot: int) -> Sequence[int]:
         wiring = self.wiring
@@ -52,8 +57,8 @@ class PearlGraph(Graph):
         return [vertex]
 
     def _own_table(self, vertex: int) -> Floats:
-        table_at = self.table_at.data
-        return self.families.tables[table_at[vertex] : table_at[vertex + 1]]
+        start = self.table_at.data[vertex]
+        return self.families.tables[start : start + self.table_sizes.data[vertex]]
 
     def held_variables(self, vertex: int) -> Sequence[Variable]:
         return self.model.variables[vertex : vertex + 1]

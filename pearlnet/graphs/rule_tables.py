@@ -8,7 +8,7 @@ from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, ranges, starts
 from ..numerics.cells import Cells, ints
 from ..numerics.packing import logs_of, pack_logs
-from ..rules.choice import MEAN_FIELD, SUM_PRODUCT, TREE_REWEIGHTED
+from ..rules.choice import MAX_PRODUCT, MEAN_FIELD, SUM_PRODUCT, TREE_REWEIGHTED
 
 _FEWEST_TREES = 32  # more would even out the weights, but hardly tighten the bound
 _STEPS_PER_LINK = 10
@@ -19,8 +19,8 @@ def families_for(model: Model, rule: str) -> Families:
 
     Only a sum can be taken through a gate one cause at a time, so the other rules get its full table.
     """
-    if rule == SUM_PRODUCT:
-        return model.families
+    if rule == SUM_PRODUCT or (rule == MAX_PRODUCT and not model.gates):
+        return model.pooled
     try:
         families = model.expanded
     except TooLarge as error:

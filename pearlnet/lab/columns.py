@@ -66,6 +66,7 @@ PARAMETERS: _Readers = {
     "causes": _number,
     "prior": _number,
     "leak": _number,
+    "noise": _number,
 }
 #: With a seed, these say what is asked,
 PROBLEM: _Readers = {"network": restore, "digest": str, "size": _whole, **PARAMETERS, "evidence": str}

@@ -63,6 +63,7 @@ class Axes(TypedDict, total=False):
     causes: Several[float]
     prior: Several[float]
     leak: Several[float]
+    noise: Several[float]
 
 
 def keyword_for(option: str) -> str:

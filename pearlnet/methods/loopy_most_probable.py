@@ -66,7 +66,7 @@ def _entries_at(families: Families, states: Ints) -> Floats:
         has_axis = sizes > axis
         variables = families.scope[families.scope_at[:-1][has_axis] + axis]
         place[has_axis] = place[has_axis] * families.cards[variables] + states[variables]
-    return families.tables.take(families.table_at[:-1] + place)
+    return families.tables.take(families.table_starts() + place)
 
 
 @jit.Kernel

@@ -49,6 +49,7 @@ def own_families(graph: Graph, vertex: int) -> tuple[OwnFamily, ...]:
     """Those of a vertex. A cluster has only a piece of a large gate, which it cannot replace alone."""
     model = graph.model
     table_at = graph.families.table_at
+    table_of_family = graph.families.table_of
     families = []
     start = 0
     for number in graph.vertex_families(vertex):
@@ -57,7 +58,8 @@ def own_families(graph: Graph, vertex: int) -> tuple[OwnFamily, ...]:
             name, parents, child = family_of(model, number)
             labels = tuple(Labels(parent.name, parent.states) for parent in parents)
             families.append(OwnFamily(name, labels, Labels(name, child.states) if child else None, start))
-        start += int(table_at[number + 1] - table_at[number])
+        stored = table_of_family[number]
+        start += int(table_at[stored + 1] - table_at[stored])
     return tuple(families)
 
 

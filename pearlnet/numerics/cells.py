@@ -87,6 +87,11 @@ def ints(array: Ints) -> Cells:
     return array.data
 
 
+def evens(like: Cells) -> Cells:
+    """Integers of which the one at i is 2 i. The compiler knows them, and so unrolls the loops they bound."""
+    return range(0, 2**31, 2)
+
+
 def reals(cells: Cells) -> Cells:
     """The doubles behind an array or any cells, as ordinary signed floats."""
     return cells
@@ -103,6 +108,11 @@ def lanes(array: Floats) -> Cells:
 
 def shared(array: Floats) -> Cells:
     raise NotImplementedError("lanes exist only in compiled kernels")
+
+
+def unguarded(cells: Cells) -> Cells:
+    """The same cells. In lanes, their products may underflow to zero, and take a quarter of the work."""
+    return cells
 
 
 def width(cells: Cells) -> int:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
+from ..system.collector import collecting_as_usual
 from .interrupts import LONG, interruptibly
 
 PATIENCE = 1.5
@@ -63,7 +64,8 @@ class Kernel(Generic[P, R]):
         if _Process.seconds_left < 0:
             compiled = interruptibly(LONG, self._load)  # Ctrl-C would leave numba half imported for good
             self.run = compiled
-            return compiled(*args, **kwargs)
+            with collecting_as_usual():
+                return compiled(*args, **kwargs)
         began = time.perf_counter()
         result = self.function(*args, **kwargs)
         _Process.seconds_left -= time.perf_counter() - began

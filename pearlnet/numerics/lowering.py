@@ -49,6 +49,7 @@ register_jitable(wide.aligned)
 
 _ONE = NumberType("plain", _DOUBLE)
 _MANY = NumberType("lanes", _VECTOR)
+_UNGUARDED = NumberType("unguarded", _VECTOR)
 _WIDE, _MAX = (NumberType(name, ir.ArrayType(_DOUBLE, 2)) for name in ("wide", "max"))
 _LANE_CELLS = CellsType("lanes", _MANY, _VECTOR)
 _WIDENED = CellsType("widened", _WIDE, _DOUBLE, packed=True)
@@ -99,7 +100,7 @@ class _Site:
     def from_double(self, kind: Any, value: Any) -> Any:
         if kind in (_WIDE, _MAX):
             return self.call(wide.from_packed, _PAIR, value)
-        if kind != _MANY:
+        if kind not in (_MANY, _UNGUARDED):
             return value
         first = self.builder.insert_element(_VECTOR(None), value, _LANE(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(_LANE, cells.LANES)(None))
@@ -143,6 +144,17 @@ _view(cells.shared, types.Array, CellsType("shared", _MANY, _DOUBLE))
 _view(cells.maximising, types.Array, CellsType("maximising", _MAX, _DOUBLE, packed=True))
 
 
+_EVENS = CellsType("even", types.int64, _INDEX)
+_view(cells.evens, CellsType, _EVENS)
+
+
+def _without_guard(kind: CellsType) -> CellsType:
+    return CellsType(f"unguarded_{kind.name}", _UNGUARDED, kind.stored) if kind.item == _MANY else kind
+
+
+_primitive(cells.unguarded, CellsType, 1, _without_guard)(lambda site, source: source)
+
+
 @_primitive(cells.unrounded, CellsType, 2, lambda work, like: _UNROUNDED[like.item])
 def _unrounded(site: _Site, work: Any, like: Any) -> Any:
     return site.cells(site.pointer(work), None)
@@ -165,6 +177,8 @@ def _width(site: _Site, source: Any) -> Any:
 def _load(site: _Site, source: Any, index: Any) -> Any:
     kind = site.types[0]
     builder = site.builder
+    if kind == _EVENS:
+        return builder.shl(site.cast(1, index, types.int64), _INDEX(1), flags=["nsw"])
     if isinstance(site.types[1], types.SliceType):
         start = site.context.make_helper(builder, site.types[1], index).start
         return site.cells(site.address(source, start), kind.packed and builder.extract_value(source, 1))
@@ -195,7 +209,7 @@ def _if_zero(site: _Site, test: Any, then: Any, otherwise: Any) -> Any:
 
 def _arithmetic(functions: list[Any], on_doubles: Any, on_pairs: Any, on_max: Any = None) -> None:
     def emit(site: _Site, a: Any, b: Any) -> Any:
-        if site.result in (_ONE, _MANY):
+        if site.result in (_ONE, _MANY, _UNGUARDED):
             return on_doubles(site, a, b)
         return site.call((site.result == _MAX and on_max) or on_pairs, _PAIR, a, b)
 
@@ -205,6 +219,8 @@ def _arithmetic(functions: list[Any], on_doubles: Any, on_pairs: Any, on_max: An
 
 def _product(site: _Site, a: Any, b: Any) -> Any:
     """``max(a * b, min(a, b, TINY))``: zero only if a factor is."""
+    if site.result == _UNGUARDED:
+        return site.builder.fmul(a, b)
     least = site.pick("<", site.pick("<", b, site.from_double(site.result, _DOUBLE(TINY))), a)
     return site.pick(">", site.builder.fmul(a, b), least)
 
@@ -224,7 +240,7 @@ _arithmetic([cells.smaller], lambda site, a, b: site.pick("<", a, b), wide.small
 def _across_lanes(function: Any, comparison: str) -> None:
     @_primitive(function, NumberType, 1, lambda a: types.float64)
     def emit(site: _Site, a: Any) -> Any:
-        if site.types[0] != _MANY:
+        if site.types[0] not in (_MANY, _UNGUARDED):
             return a if site.types[0] == _ONE else site.call(wide.to_packed, types.float64, a)
         span = cells.LANES // 2
         while span:

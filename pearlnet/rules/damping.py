@@ -1,9 +1,20 @@
 """How far a fresh message is from the one last sent and, on a loop, what to send instead."""
 
-from ..numerics.cells import Cells, Number, distance, highest, if_zero, larger, number, reals, widened
+from ..numerics.cells import (
+    Cells,
+    Number,
+    distance,
+    highest,
+    if_zero,
+    larger,
+    number,
+    reals,
+    smaller,
+    widened,
+)
 from ..numerics.packing import SAFE
 from .floor import FAINT, OUT_OF_RANGE, least_entry
-from .spec import AT, SLOTS
+from .spec import SLOTS, slot_starts
 
 ADAPTIVE = -1.0  # as a damping weight
 
@@ -24,27 +35,36 @@ def revise(spec: Cells, fresh: Cells, sent: Cells, memory: Cells, lo: int, hi: i
     ``damping`` is the weight on the old message, or ``ADAPTIVE``, which needs ``memory``: two
     doubles for each of the vertex's cells, at first zero. An exact zero is let through undamped.
     """
-    at = spec[AT:]
-    zero = number(sent, 0.0)
-    residual = new_zeros = zero
+    at = slot_starts(spec)
+    residual = number(sent, 0.0)
     for cell in range(at[lo], at[hi]):
         residual = larger(residual, distance(fresh[cell], sent[cell]))
+        if damping == 0.0:
+            sent[cell] = fresh[cell]
+    if damping != 0.0:
+        _damp(spec, fresh, sent, memory, lo, hi, damping)
+    return residual
+
+
+def _damp(spec: Cells, fresh: Cells, sent: Cells, memory: Cells, lo: int, hi: int, damping: float) -> None:
+    at = slot_starts(spec)
+    zero = new_zeros = number(sent, 0.0)
+    for cell in range(at[lo], at[hi]):
         new_zeros += if_zero(fresh[cell], sent[cell], if_zero(sent[cell], fresh[cell], zero))
-    if damping != 0.0 and highest(new_zeros) > 0.0:
+    if highest(new_zeros) > 0.0:
         for slot in range(lo, hi):
             _rule_out(fresh, sent, at[slot], at[slot + 1])
     if damping != ADAPTIVE:
         _mix(fresh, sent, at[lo], at[hi], damping)
-        return residual
+        return
     for slot in range(lo, hi):
         weight = _adapt(reals(fresh), reals(sent), memory, memory[at[spec[SLOTS]] :], at[slot], at[slot + 1])
         _mix(fresh, sent, at[slot], at[slot + 1], weight)
-    return residual
 
 
 def pass_faint(spec: Cells, fresh: Cells, sent: Cells, lo: int, hi: int) -> None:
     """After ``revise``, send each faint message undamped. It would take thousands of rounds to get there."""
-    at = spec[AT:]
+    at = slot_starts(spec)
     faint = number(sent, FAINT)
     for slot in range(lo, hi):
         least = least_entry(fresh, at[slot], at[slot + 1])
@@ -98,19 +118,25 @@ def remaining_change(
 
 def weighted_change(fresh: Cells, sent: Cells, inbox: Cells, size: int) -> tuple[float, float]:
     """The change in the belief on an edge, and the lesser of its totals before and after."""
+    weighted, overlap = weighted_change_by_lane(fresh, sent, inbox, size)
+    return highest(weighted), highest(overlap)
+
+
+def weighted_change_by_lane(fresh: Cells, sent: Cells, inbox: Cells, size: int) -> tuple[Number, Number]:
+    """``weighted_change``, in the kind of number that the cells hold."""
     new = number(sent, 0.0)
     old = number(sent, 0.0)
     one = number(sent, 1.0)
     for cell in range(size):
         new += fresh[cell] * inbox[cell]
         old += sent[cell] * inbox[cell]
-    overlap = min(highest(new), highest(old))
+    overlap = smaller(new, old)
     new, old = if_zero(new, one, new), if_zero(old, one, old)
     drift = distance(new, old) / larger(new, old)
     weighted = drift * drift
     for cell in range(size):
         weighted = larger(weighted, distance(fresh[cell] * inbox[cell] / new, sent[cell] * inbox[cell] / old))
-    return highest(weighted), overlap
+    return weighted, overlap
 
 
 def relative_error(due: Cells, sent: Cells, size: int) -> float:

@@ -20,7 +20,7 @@ from ..numerics.packing import SAFE
 from .clique import clique_rule
 from .floor import DEEPEST, LOOPY_FLOOR, floor_matters, raise_to_floor
 from .pearl import pearl_rule
-from .spec import AT, CLIQUE, FIRST_CHILD, RULE, SCRATCH, SLOTS
+from .spec import AT, CLIQUE, FIRST_CHILD, RULE, SCRATCH, SLOTS, slot_starts
 
 
 def work_cells(spec: Cells) -> int:
@@ -79,7 +79,7 @@ def fire_on_a_loop(
     """
     if _compute_with_floor(spec, table, inbox, sent, out, total, work, lo, hi):
         return False
-    at = spec[AT:]
+    at = slot_starts(spec)
     for lane in range(width(out)):
         heard = widened(inbox, lane)
         fresh = widened(out, lane)
@@ -141,7 +141,7 @@ def _normalised_rule(
     floor: float,
 ) -> float:
     """Fill in ``out``. Returns its least entry that is not zero, or 0 if doubles may have lost something."""
-    at = spec[AT:]
+    at = slot_starts(spec)
     scratch = work[at[spec[SLOTS]] :]
     is_precise = sum_product(spec, table, inbox, work, scratch, lo, hi)
     for cell in range(at[lo], at[min(hi, spec[FIRST_CHILD])]):

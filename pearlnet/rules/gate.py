@@ -5,8 +5,8 @@ Going down, the causes' effects are folded one by one, and each partial fold is 
 P(effect | cause). The spec's tail holds two tables of outcomes: for the first cause, and for the rest.
 """
 
-from ..numerics.cells import Cells, number
-from .spec import AT, FIRST_PARENT, SLOTS
+from ..numerics.cells import Cells, Number, number
+from .spec import AT, FIRST_PARENT, SLOTS, slot_starts
 
 
 def gate_scratch(spec: Cells) -> int:
@@ -16,7 +16,7 @@ def gate_scratch(spec: Cells) -> int:
 
 def gate_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
     """Put π(x) at the start of ``scratch``, followed by (effect, fold before it), last cause first."""
-    at = spec[AT:]
+    at = slot_starts(spec)
     slots = spec[SLOTS]
     states = at[1]
     zero = number(scratch, 0.0)
@@ -29,21 +29,18 @@ def gate_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
         effect = scratch[start + states :]
         before = scratch[start + 2 * states :]
         rows = table[_rows_at(spec, slot) :]
-        outcome = spec[_outcomes_at(spec, slot) :]
+        outcomes = spec[_outcomes_at(spec, slot) :]
         for b in range(states):
-            total = zero
-            for u in range(at[slot + 1] - at[slot]):
-                total += rows[u * states + b] * inbox[at[slot] + u]
-            effect[b] = total
+            effect[b] = effect_pi(rows, inbox[at[slot] :], at[slot + 1] - at[slot], states, b)
             after[b] = zero
         for a in range(states):
             for b in range(states):
-                after[outcome[a * states + b]] += before[a] * effect[b]
+                after[combined(outcomes, states, a, b)] += before[a] * effect[b]
 
 
 def gate_lambdas(spec: Cells, table: Cells, scratch: Cells, weights: Cells, out: Cells) -> None:
     """Put every parent's λ in ``out``, after ``gate_pi``. ``weights`` starts as λ(x), and is overwritten."""
-    at = spec[AT:]
+    at = slot_starts(spec)
     states = at[1]
     zero = number(scratch, 0.0)
     on_effect = weights[states:]
@@ -53,26 +50,44 @@ def gate_lambdas(spec: Cells, table: Cells, scratch: Cells, weights: Cells, out:
         effect = scratch[start + states :]
         before = scratch[start + 2 * states :]
         rows = table[_rows_at(spec, slot) :]
-        outcome = spec[_outcomes_at(spec, slot) :]
-        for x in range(2 * states):
-            on_effect[x] = zero
-        for a in range(states):
-            for b in range(states):
-                weight = weights[outcome[a * states + b]]
-                on_effect[b] += before[a] * weight
-                on_before[a] += effect[b] * weight
+        outcomes = spec[_outcomes_at(spec, slot) :]
+        for x in range(states):
+            if_effect = if_before = zero
+            for other in range(states):
+                if_effect += before[other] * weights[combined(outcomes, states, other, x)]
+                if_before += effect[other] * weights[combined(outcomes, states, x, other)]
+            on_effect[x] = if_effect
+            on_before[x] = if_before
         for u in range(at[slot + 1] - at[slot]):
-            total = zero
-            for b in range(states):
-                total += rows[u * states + b] * on_effect[b]
-            out[at[slot] + u] = total
-        for a in range(states):
-            weights[a] = on_before[a]
+            out[at[slot] + u] = cause_lambda(rows, on_effect, states, u)
+        weights, on_before = on_before, weights
         start += 2 * states
 
 
+def effect_pi(rows: Cells, pi: Cells, size: int, states: int, b: int) -> Number:
+    """Σ_u P(effect = b | u) π(u), for a cause with ``size`` states."""
+    total = number(pi, 0.0)
+    for u in range(size):
+        total += rows[u * states + b] * pi[u]
+    return total
+
+
+def cause_lambda(rows: Cells, on_effect: Cells, states: int, u: int) -> Number:
+    """Σ_b P(effect = b | u) λ(b)."""
+    total = number(on_effect, 0.0)
+    for b in range(states):
+        total += rows[u * states + b] * on_effect[b]
+    return total
+
+
+def combined(outcomes: Cells, states: int, a: int, b: int) -> int:
+    """The state that the fold so far and the next effect make together."""
+    return int(outcomes[a * states + b])
+
+
 def _rows_at(spec: Cells, slot: int) -> int:
-    return int(spec[AT + 1] * (1 + spec[AT + slot] - spec[AT + spec[FIRST_PARENT]]))
+    at = slot_starts(spec)
+    return int(at[1] * (1 + at[slot] - at[spec[FIRST_PARENT]]))
 
 
 def _outcomes_at(spec: Cells, slot: int) -> int:

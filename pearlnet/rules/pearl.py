@@ -13,7 +13,7 @@ message depends on the one coming the other way, even by rounding.
 
 from ..numerics.cells import Cells, distance, highest, if_zero, number
 from .gate import gate_lambdas, gate_pi, gate_scratch
-from .spec import AT, FACTOR, FIRST_PARENT, GATE, RULE, SCRATCH, SLOTS
+from .spec import FACTOR, FIRST_PARENT, GATE, RULE, SCRATCH, SLOTS, slot_starts
 from .table import table_lambdas, table_pi, table_scratch
 
 
@@ -27,8 +27,9 @@ def pearl_rule(spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cel
 
     ``inbox`` holds e(x), each child's λ and each parent's π. ``firing`` normalises what comes out.
     """
-    states = spec[AT + 1]
-    first_parent = spec[AT + spec[FIRST_PARENT]]
+    at = slot_starts(spec)
+    states = at[1]
+    first_parent = at[spec[FIRST_PARENT]]
     evidence = inbox
     lambda_ = scratch
     pi = scratch[spec[SCRATCH] // 2 :]  # followed by the partial sums, which the λ messages use again
@@ -66,7 +67,7 @@ def pearl_rule(spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cel
         table_lambdas(spec, table, inbox, pi, lambda_, out)
     if rows_add_up_to_one(spec):
         # A level λ(x) then says nothing to the parents. Make that exact, or rounding would pass for news.
-        for cell in range(first_parent, spec[AT + spec[SLOTS]]):
+        for cell in range(first_parent, at[spec[SLOTS]]):
             out[cell] = if_zero(variation, level, out[cell])
 
 

@@ -12,10 +12,16 @@ header, then where each slot starts and the last one ends, then a tail that belo
 """
 
 from ..numerics.arrays import Ints
+from ..numerics.cells import Cells
 
 RULE, SLOTS, FIRST_CHILD, FIRST_PARENT, SCRATCH, AT = range(6)
 
 VARIABLE, FACTOR, GATE, CLIQUE, SPARSE = range(5)  # SPARSE is VARIABLE with a list of the non-zero entries
+
+
+def slot_starts(spec: Cells) -> Cells:
+    """Where each slot starts, and the last one ends. ``two_states`` replaces this."""
+    return spec[AT:]
 
 
 def write_header(spec: Ints, rule: int, evidence_slots: int, parents: int, sizes: Ints) -> int:

@@ -11,14 +11,14 @@ Skipping zeros changes no bit.
 import operator
 
 from ..numerics.cells import Cells, number
-from .spec import AT, FIRST_PARENT, RULE, SLOTS, SPARSE
+from .spec import AT, FIRST_PARENT, RULE, SLOTS, SPARSE, slot_starts
 
 plus = operator.add  #: every Σ over states; the max-product rule replaces it
 
 
 def table_entries(spec: Cells) -> int:
     """How many entries the table has, with its zeros."""
-    at = spec[AT:]
+    at = slot_starts(spec)
     entries = at[1]
     for slot in range(spec[FIRST_PARENT], spec[SLOTS]):
         entries *= at[slot + 1] - at[slot]
@@ -27,7 +27,7 @@ def table_entries(spec: Cells) -> int:
 
 def table_scratch(spec: Cells) -> int:
     """How many scratch cells either pass needs at most."""
-    at = spec[AT:]
+    at = slot_starts(spec)
     size = at[1]
     total = at[1]
     for slot in range(spec[SLOTS] - 1, spec[FIRST_PARENT], -1):
@@ -38,7 +38,7 @@ def table_scratch(spec: Cells) -> int:
 
 def table_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
     """Put π(x) at the start of ``scratch``, followed by ever larger partial tables."""
-    at = spec[AT:]
+    at = slot_starts(spec)
     first = spec[FIRST_PARENT]
     slots = spec[SLOTS]
     size = at[1]
@@ -52,7 +52,7 @@ def table_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
         size *= at[slot + 1] - at[slot]
     states = at[first + 1] - at[first]
     if spec[RULE] == SPARSE:
-        _sum_out_listed(table, at[slots + 1 :], inbox[at[first] :], states, size, scratch[start:])
+        _sum_out_listed(table, spec[AT + slots + 1 :], inbox[at[first] :], states, size, scratch[start:])
     else:
         _sum_out(table, inbox[at[first] :], states, size, scratch[start:])
     for slot in range(first + 1, slots):
@@ -66,7 +66,7 @@ def table_lambdas(
     spec: Cells, table: Cells, inbox: Cells, scratch: Cells, weights: Cells, out: Cells
 ) -> None:
     """Put every parent's λ in ``out``, after ``table_pi``. ``weights`` starts as λ(x), and grows."""
-    at = spec[AT:]
+    at = slot_starts(spec)
     first = spec[FIRST_PARENT]
     size = at[1]
     start = 0
@@ -82,7 +82,7 @@ def table_lambdas(
         size *= states
     states = at[first + 1] - at[first]
     if spec[RULE] == SPARSE:
-        _weigh_listed(table, at[spec[SLOTS] + 1 :], weights, states, out[at[first] :])
+        _weigh_listed(table, spec[AT + spec[SLOTS] + 1 :], weights, states, out[at[first] :])
     else:
         _weigh_rows(table, weights, states, size, out[at[first] :])
 

@@ -6,13 +6,15 @@ would take more time than the work.
 
 import functools
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _OBJECTS = 5_000_000  # new ones between collections
+_USUAL_OBJECTS = 700
 
 
 def collecting_rarely(function: Callable[P, R]) -> Callable[P, R]:
@@ -30,3 +32,15 @@ def collecting_rarely(function: Callable[P, R]) -> Callable[P, R]:
             gc.set_threshold(*usual)
 
     return call
+
+
+@contextmanager
+def collecting_as_usual() -> Iterator[None]:
+    """Undo ``collecting_rarely`` for work that does make garbage, as compiling does."""
+    threshold = gc.get_threshold()
+    if threshold[0] == _OBJECTS:
+        gc.set_threshold(_USUAL_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*threshold)

@@ -114,8 +114,9 @@ def cut_part(graph: Graph, homes: Ints, number: int) -> Part:
 
 def _tables_of(graph: Graph, vertices: Ints) -> Tables:
     held = np.array([f for vertex in vertices.tolist() for f in graph.vertex_families(vertex)], np.int64)
-    first = graph.families.table_at[held]
-    sizes = np.diff(graph.families.table_at)[held]
+    stored = np.unique(graph.families.table_of[held])
+    first = graph.families.table_at[stored]
+    sizes = np.diff(graph.families.table_at)[stored]
     return Tables(first, sizes, graph.families.tables[ranges(first, sizes)])
 
 
