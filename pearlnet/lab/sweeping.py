@@ -52,7 +52,6 @@ class Axes(TypedDict, total=False):
     tol: Several[float]
     max_rounds: Several[int]
     samples: Several[int]
-    rule: Several[str]
 
     states: Several[int]
     max_parents: Several[int]
