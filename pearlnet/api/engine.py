@@ -3,28 +3,40 @@
 from collections.abc import Collection, Iterator
 from typing import Any, Unpack
 
-from ..answer import Solver
+from ..answer import Answer, Solver
 from ..compiled.exact import ExactSolver
 from ..convergence.loopy_solver import LoopySolver
 from ..methods.planning import plan
 from ..model.evidence import Evidence, Findings, check_evidence
 from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
+from ..model.separation import Names
 from ..options import COMPILED, InferOptions, Settings, check_settings
 from ..system.collector import collecting_rarely
 from ..system.memory import within_memory
 from .batch import Batch, solve_cases, stream_cases
 from .result import Result
+from .targets import answer_query
 
 
 @within_memory
 @collecting_rarely
-def infer(net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[InferOptions]) -> Result:
-    """Every variable's belief given the evidence. Exact unless ``method`` says otherwise."""
-    model = frozen(net)
-    settings = check_settings(COMPILED, options)
-    findings = check_evidence(model, evidence)
-    return Result(_solver(model, settings, findings).solve(findings))
+def infer(
+    net: BaseNetwork,
+    evidence: Evidence | None = None,
+    *,
+    targets: Names | None = None,
+    **options: Unpack[InferOptions],
+) -> Result:
+    """The belief of every variable, or of the ``targets``. Exact unless ``method`` says otherwise."""
+    return answer_query(_solve_once, net, check_settings(COMPILED, options), evidence, targets)
+
+
+def _solve_once(model: Model, settings: Settings, findings: Findings, only: int | None) -> Answer:
+    solver = _solver(model, settings, findings)
+    if only is not None and isinstance(solver, ExactSolver):
+        return solver.solve_for(findings, only)
+    return solver.solve(findings)
 
 
 class Engine:

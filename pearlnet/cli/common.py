@@ -25,6 +25,7 @@ from ..answer import Status
 from ..api.network import Network
 from ..errors import FormatError, hint, printable
 from ..library import examples
+from .edits import edited
 from .observations import read_evidence as read_evidence
 from .streams import note as note
 
@@ -33,28 +34,42 @@ _QUIET_SECONDS = 0.5  # a job shorter than this shows no progress
 _REDRAW_SECONDS = 0.1
 
 
-def _reading_option(name: str, text: str) -> Callable[[Any], Any]:
+def _reading_option(
+    name: str, text: str, metavar: str = "NAME", *, multiple: bool = False
+) -> Callable[[Any], Any]:
     """An option that ``file_option`` finds again."""
 
     def remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
         ctx.meta[f"pearlnet.{name}"] = value
 
-    return click.option(f"--{name}", metavar="NAME", expose_value=False, callback=remember, help=text)
+    return click.option(
+        f"--{name}", metavar=metavar, multiple=multiple, expose_value=False, callback=remember, help=text
+    )
 
 
-def file_option(name: str) -> str | None:
-    """What was given for ``--encoding`` or ``--dialect``, which no command needs to pass on."""
-    value: str | None = click.get_current_context().meta.get(f"pearlnet.{name}")
-    return value
+def file_option(name: str) -> Any:
+    """What was given for one of ``network_argument``'s options, which no command needs to pass on."""
+    return click.get_current_context().meta.get(f"pearlnet.{name}")
 
 
 encoding_option = _reading_option("encoding", "Of files that are not Unicode: cp1250, gbk, shift_jis, etc.")
 _dialect_option = _reading_option("dialect", "Of a UAI file: standard, agrum, bn-pp or pgmpy.")
 
 
+_set_option = _reading_option(
+    "set",
+    "Replace a table by its numbers, or one row as NAME[STATE,...]=P,...; repeat for more.",
+    metavar="NAME=P,...",
+    multiple=True,
+)
+_do_option = _reading_option(
+    "do", "Force a variable into a state, cutting it from its parents.", metavar="NAME=STATE", multiple=True
+)
+
+
 def network_argument(command: Any) -> Any:
-    """NETWORK, and the options that say how to read it."""
-    return click.argument("network")(encoding_option(_dialect_option(command)))
+    """NETWORK, and the options that say how to read and change it."""
+    return click.argument("network")(encoding_option(_dialect_option(_set_option(_do_option(command)))))
 
 
 evidence_option = click.option(
@@ -76,6 +91,11 @@ def output_option(text: str) -> Callable[[Any], Any]:
 
 
 def open_network(network: str) -> Network:
+    """NETWORK, with the changes that ``--set`` and ``--do`` ask for."""
+    return edited(_read_network(network), file_option("set") or (), file_option("do") or ())
+
+
+def _read_network(network: str) -> Network:
     """The network in the file at this path or, if there is no such file, the example of this name."""
     path = Path(network)
     try:

@@ -3,10 +3,11 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
 from ..api.network import Network
 from ..api.result import Result
@@ -19,13 +20,17 @@ from .flags import choose_runtime, inference_options, read_options, solve
 from .logs import LogView, explanation, log_options
 from .names import read_names
 
+if TYPE_CHECKING:
+    from ..methods.factor import Factor
+
 
 @click.command()
 @common.network_argument
 @common.evidence_option
 @click.option(
-    "-q", "--query", multiple=True, metavar="NAME", help="Show only this variable; repeat for more."
+    "-q", "--query", multiple=True, metavar="NAME", help="Work out only this variable; repeat for more."
 )
+@click.option("--family", multiple=True, metavar="NAME", help="Give the joint belief with its parents, too.")
 @click.option("--compiled", is_flag=True, help="Run the compiled loop, not the tasks: quicker, with no log.")
 @common.json_option
 @common.output_option("Write the beliefs as .json or UAI .MAR; with --cases, CSV.")
@@ -69,7 +74,7 @@ def _many(
 ) -> None:
     from .run_cases import run_cases
 
-    single = ("evidence", "as_json", "explain", "html", "save_log", "log_limit")
+    single = ("evidence", "as_json", "explain", "family", "html", "save_log", "log_limit")
     if flags := _flags(log=view.wanted, **{name.removeprefix("as_"): typed.pop(name) for name in single}):
         raise OptionError(f"{flags[0]} is for a single query, and does not go with --cases")
     query = typed.pop("query")
@@ -87,6 +92,7 @@ def _one(
     *,
     evidence: Sequence[str],
     query: Sequence[str],
+    family: Sequence[str],
     compiled: bool,
     as_json: bool,
     explain: Sequence[str],
@@ -104,13 +110,21 @@ def _one(
         options["log"] = log_limit or bool(logged or (explain and "workers" not in options))
     net = common.open_network(network)
     names = _shown(net, query)
+    if query and (output is None or output.lower().endswith(".json")):  # a .MAR file holds every variable
+        options["targets"] = _targets(net, names, [*explain, *family])
     result = solve(runtime, net, common.read_evidence(net, evidence), options)
+    families = {name: result.family(name) for name in family}
 
     explained = [repr(explanation(what, result.explain, result.log)) for what in explain]
     view.events |= "links" in options  # faults are what such a run is read for
-    shown = _json(result, names, view, explained) if as_json else _text(result, names, view, explained)
+    document = _document(result, names, families) if as_json or output else {}
+    shown = (
+        _json(result, document, view, explained)
+        if as_json
+        else _text(result, names, families, view, explained)
+    )
     if output is not None:
-        _save_beliefs(result, names, output)
+        _save_beliefs(result, document, output)
     if html is not None:
         result.save_html(html)
     if save_log is not None and result.log is not None:
@@ -124,30 +138,50 @@ def _shown(net: Network, query: Sequence[str]) -> list[str]:
     return [*dict.fromkeys(model.names[model.number(name)] for name in read_names(net, query))] or list(net)
 
 
+def _targets(net: Network, names: Sequence[str], mentioned: Sequence[str]) -> list[str]:
+    """A variable that another flag asks about is a target too."""
+    return [*names, *(name for name in mentioned if name in net)]
+
+
 def _flags(**given: object) -> list[str]:
     return [f"--{name.replace('_', '-')}" for name, value in given.items() if value]
 
 
-def _json(result: Result, names: Sequence[str], view: LogView, explained: list[str]) -> str:
-    document = report.as_json(result, names)
+def _document(result: Result, names: Sequence[str], families: Mapping[str, "Factor"]) -> dict[str, Any]:
+    tables = {
+        name: {"variables": belief.variables, "states": belief.states, "belief": np.asarray(belief).tolist()}
+        for name, belief in families.items()
+    }
+    return report.as_json(result, names) | ({"families": tables} if tables else {})
+
+
+def _json(result: Result, document: dict[str, Any], view: LogView, explained: list[str]) -> str:
     if view.wanted and result.log is not None:
-        document |= {"log": view.records(result.log), "log_omitted": result.log.omitted}
+        document = document | {"log": view.records(result.log), "log_omitted": result.log.omitted}
     return json.dumps(document | ({"explanations": explained} if explained else {}))
 
 
-def _text(result: Result, names: Sequence[str], view: LogView, explained: list[str]) -> str:
+def _text(
+    result: Result,
+    names: Sequence[str],
+    families: Mapping[str, "Factor"],
+    view: LogView,
+    explained: list[str],
+) -> str:
     bars = sys.stdout.isatty() and sys.stdout.encoding.lower() == "utf-8"
     parts = [view.lines(result.log)] if view.wanted and result.log is not None else []
     parts += [[text] for text in explained]
-    parts += [report.belief_lines(result, names, bars=bars), report.closing_lines(result)]
+    parts += [report.belief_lines(result, names, bars=bars)]
+    parts += [[belief.as_text()] for belief in families.values()]
+    parts += [report.closing_lines(result)]
     text = "\n\n".join(map("\n".join, parts))
     return click.unstyle(text) if os.getenv("NO_COLOR") else text
 
 
-def _save_beliefs(result: Result, names: Sequence[str], path: str) -> None:
+def _save_beliefs(result: Result, document: dict[str, Any], path: str) -> None:
     if path.lower().endswith(".json"):
         with replacing(path) as file:
-            file.write(f"{json.dumps(report.as_json(result, names))}\n".encode())
+            file.write(f"{json.dumps(document)}\n".encode())
     else:
         from ..formats import save_marginals
 

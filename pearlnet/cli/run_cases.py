@@ -12,6 +12,7 @@ from ..errors import FormatError, UnknownName, listing
 from ..formats import answers_csv
 from ..formats.cases_csv import open_cases
 from ..model.network import frozen
+from ..model.pruning import as_root, not_barren
 from .common import exit_for, file_option, note
 from .csv_output import csv_output
 
@@ -29,14 +30,14 @@ def run_cases(
 ) -> None:
     """Answer every row of the file at ``path``, in the memory of one chunk."""
     shown = [frozen(net).number(name) for name in names]
-    engine = Engine(net, **options)
     counts = Counter[str]()
     encoding = file_option("encoding")
     with (
         open_cases(frozen(net), path, blanks=blanks, encoding=encoding) as cases,
         csv_output(output) as write,
-        _advising(),
+        advising(),
     ):
+        engine = Engine(_without_barren(net, [*shown, *cases.variables]), **options)
         for batch in engine.infer_stream(cases, keep=keep):
             text = ("" if counts else answers_csv.heading(batch, shown)) + answers_csv.rows(batch, shown)
             counts.update(batch.status.tolist())
@@ -54,8 +55,15 @@ def run_cases(
     exit_for(*counts)
 
 
+def _without_barren(net: Network, variables: Sequence[int]) -> Network:
+    """The barren variables stay as lone roots, so that a column is still checked against all the names."""
+    model = frozen(net)
+    needed = not_barren(net, [model.names[v] for v in variables])
+    return net.with_parts(as_root(variable) for variable in model.variables if variable.name not in needed)
+
+
 @contextmanager
-def _advising() -> Iterator[None]:
+def advising() -> Iterator[None]:
     """Point to ``--blank`` at a cell such as R's NA."""
     try:
         yield

@@ -16,11 +16,12 @@ from ..numerics.cells import LANES, Cells, ints, lanes, plain, reals, shared, wi
 from ..numerics.interrupts import abandoned, interruptibly
 from ..numerics.packing import log_of, unpack
 from ..rules.firing import fire
-from ..rules.spec import SLOTS
+from ..rules.spec import FIRST_CHILD, SLOTS
 from ..system.memory import allowance
 from .threads import cores, in_parallel
 
 _MOST_CELLS_IN_LANES = 2**22  # past this, a copy of the messages for each lane costs more than it saves
+_WORTH_TURNING = 5e4  # steps; a smaller tree is solved whole sooner than it is given another root
 _VISITS_PER_LOOK = 64  # at whether Ctrl-C was pressed
 
 
@@ -33,16 +34,33 @@ class ExactSolver:
         self._cells = graph.size + 1 + graph.inboxes_size + graph.wiring.widest + graph.wiring.work
 
     def solve(self, findings: Findings) -> Answer:
+        return self._answer(findings, self.graph.wiring, outwards=True)[0]
+
+    def solve_for(self, findings: Findings, variable: int) -> Answer:
+        """An answer in which only this variable's belief may be read, since messages go only towards it."""
+        graph = self.graph
+        if graph.steps < _WORTH_TURNING:
+            return self.solve(findings)
+        vertex, _ = graph.evidence_slot(variable)
+        wiring = graph.wiring if vertex < 0 else _rooted_at(graph.wiring, vertex)
+        return self._answer(findings, wiring, outwards=False)[0]
+
+    def inboxes(self, findings: Findings) -> Floats:
+        """What every slot has heard at the end."""
+        _, memory = self._answer(findings, self.graph.wiring, outwards=True)
+        return memory[self.graph.size + 1 :]
+
+    def _answer(self, findings: Findings, wiring: Wiring, *, outwards: bool) -> tuple[Answer, Floats]:
         graph = self.graph
         (beliefs, log_scale) = all_weights(graph.model, findings)
         log_totals = np.empty(1)
         jit.expect(2 * graph.steps)
-        interruptibly(2 * graph.steps, self._run, 1, beliefs, log_totals)
+        memory = interruptibly(2 * graph.steps, self._run, 1, wiring, beliefs, log_totals, outwards=outwards)
         if log_totals[0] == -math.inf:
             raise impossible(graph.model, findings)
         readout = Readout(findings, beliefs, log_totals.item() + log_scale + graph.families.log_scale)
-        messages = 2 * (graph.size - graph.wiring.components)
-        return Answer(graph.model, self.method, Status.EXACT, readout, graph, messages)
+        messages = (2 if outwards else 1) * (graph.size - graph.wiring.components)
+        return Answer(graph.model, self.method, Status.EXACT, readout, graph, messages), memory
 
     def solve_many(
         self, weights: NDArray[Any], threads: int | None = None, max_memory: float = math.inf
@@ -55,14 +73,11 @@ class ExactSolver:
         steps = 2 * self.graph.steps
         beliefs = np.empty(weights.shape)
         log_totals = np.empty(cases)
-        side_by_side = jit.expect(cases * steps) and cases > 1 and self.graph.cells < _MOST_CELLS_IN_LANES
-        per_thread = 8 * LANES * self._cells
-        spare = max(0.0, max_memory - self.graph.wiring.spec.nbytes)
-        threads = int(allowance((threads or cores()) * per_thread, spare) / per_thread) if side_by_side else 0
+        threads = self.threads_in_lanes(cases, threads, max_memory)
 
         def solve(lo: int, hi: int) -> None:
             beliefs[lo:hi] = weights[lo:hi]
-            self._run(LANES if threads else 1, beliefs[lo:hi].ravel(), log_totals[lo:hi])
+            self._run(LANES if threads else 1, self.graph.wiring, beliefs[lo:hi].ravel(), log_totals[lo:hi])
             beliefs[lo:hi] = unpack(beliefs[lo:hi])
 
         try:
@@ -73,35 +88,88 @@ class ExactSolver:
             return self.solve_many(weights, max_memory=0)
         return beliefs, log_totals + self.graph.families.log_scale
 
-    def _run(self, lanes: int, beliefs: Floats, log_totals: Floats) -> None:
-        """Turn some cases' weights into beliefs."""
+    def threads_in_lanes(self, cases: int, threads: int | None, max_memory: float) -> int:
+        """How many threads can solve these cases side by side. With 0 they go one by one."""
+        graph = self.graph
+        if not (jit.expect(2 * cases * graph.steps) and cases > 1 and graph.cells < _MOST_CELLS_IN_LANES):
+            return 0
+        per_thread = 8 * LANES * self._cells
+        spare = max(0.0, max_memory - graph.wiring.spec.nbytes)
+        return int(allowance((threads or cores()) * per_thread, spare) / per_thread)
+
+    def memory(self, lanes: int) -> Floats:
+        """Fresh memory for ``solve_in_lanes``."""
         graph = self.graph
         memory = np.empty(self._cells) if lanes == 1 else aligned(lanes * self._cells)
         memory[: lanes * (graph.size + 1 + graph.inboxes_size)] = 1.0
+        return memory
+
+    def _run(
+        self, lanes: int, wiring: Wiring, beliefs: Floats, log_totals: Floats, *, outwards: bool = True
+    ) -> Floats:
+        """Turn some cases' weights into beliefs, and return the memory as the last case left it."""
+        graph = self.graph
+        memory = self.memory(lanes)
         kernel = _one_by_one if lanes == 1 else _side_by_side
-        kernel.run(graph.wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals)
+        kernel.run(wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals, outwards)
+        return memory
+
+
+def _rooted_at(wiring: Wiring, root: int) -> Wiring:
+    """The same tree, with the way from ``root`` to its component's first vertex turned round."""
+    homeward = wiring.homeward.copy()
+    homeward[root] = 0
+    way = [root]
+    while home := wiring.homeward[way[-1]]:
+        port = wiring.peer[wiring.slot_at[way[-1]] + home]
+        way.append(wiring.owner[port])
+        homeward[way[-1]] = port - wiring.slot_at[way[-1]]
+    is_elsewhere = np.ones(len(homeward), bool)
+    is_elsewhere[way] = False
+    return wiring._replace(homeward=homeward, walk=np.append(way, wiring.walk[is_elsewhere[wiring.walk]]))
 
 
 # Two kernels, so that a single query does not wait for the vector version to be compiled.
 @jit.Kernel
 def _one_by_one(
-    wiring: Wiring, table_at: Ints, tables: Floats, memory: Floats, beliefs: Floats, log_totals: Floats
+    wiring: Wiring,
+    table_at: Ints,
+    tables: Floats,
+    memory: Floats,
+    beliefs: Floats,
+    log_totals: Floats,
+    outwards: bool,
 ) -> None:
-    _solve(wiring, ints(table_at), plain(tables), plain(memory), beliefs, log_totals)
+    solve_in_lanes(wiring, ints(table_at), plain(tables), plain(memory), beliefs, log_totals, outwards)
 
 
 @jit.Kernel
 def _side_by_side(
-    wiring: Wiring, table_at: Ints, tables: Floats, memory: Floats, beliefs: Floats, log_totals: Floats
+    wiring: Wiring,
+    table_at: Ints,
+    tables: Floats,
+    memory: Floats,
+    beliefs: Floats,
+    log_totals: Floats,
+    outwards: bool,
 ) -> None:
-    _solve(wiring, ints(table_at), shared(tables), lanes(memory), beliefs, log_totals)
+    solve_in_lanes(wiring, ints(table_at), shared(tables), lanes(memory), beliefs, log_totals, outwards)
 
 
 @jit.inlined
-def _solve(
-    wiring: Wiring, table_at: Cells, tables: Cells, memory: Cells, beliefs: Floats, log_totals: Floats
+def solve_in_lanes(
+    wiring: Wiring,
+    table_at: Cells,
+    tables: Cells,
+    memory: Cells,
+    beliefs: Floats,
+    log_totals: Floats,
+    outwards: bool,
 ) -> None:
-    """Solve as many cases at a time as ``memory`` has lanes. It holds totals, inboxes, an output and work."""
+    """Solve as many cases at a time as ``memory`` has lanes. It holds totals, inboxes, an output and work.
+
+    Without the pass ``outwards``, only the first vertex of each component gets its beliefs.
+    """
     specs = ints(wiring.spec)
     spec_at = ints(wiring.spec_at)
     slot_at = ints(wiring.slot_at)
@@ -133,10 +201,12 @@ def _solve(
             spec = specs[spec_at[v] :]
             home = homeward[v]
             first_slot = slot_at[v]
-            if inward and home == 0:
+            if (home == 0) if inward else (home > 0 and not outwards):
                 continue
             if inward:
                 lo, hi = home, home + 1
+            elif not outwards:
+                lo, hi = 0, spec[FIRST_CHILD]
             else:  # the homeward message is known already, and is left out if it comes last
                 lo, hi = 0, home if 0 < home == spec[SLOTS] - 1 else spec[SLOTS]
             total = memory[v if inward or home == 0 else vertices :]

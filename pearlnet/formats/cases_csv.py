@@ -73,6 +73,8 @@ class CaseFile(CaseSource):
         used = {i for row in first_rows for i, cell in enumerate(row) if cell.strip()}
         #: By position. Spreadsheets pad with columns that have neither a name nor cells.
         self._columns = {i: name for i, name in enumerate(header.names) if name or i in used}
+        #: The numbers of those that have a column.
+        self.variables = [v for name in header.names if (v := self._names.number(name)) is not None]
         self.empty_rows = 0  #: skipped rows that may have been cases with nothing observed
 
     def chunks(self, size: int) -> Iterator[Chunk]:

@@ -20,7 +20,7 @@ from ..numerics.interrupts import interruptibly
 from ..numerics.packing import pack, unpack
 from ..options import COMPILED, Settings, check_settings
 from ..system.memory import within_memory
-from .elimination_plan import choose_order, fill_buckets
+from .elimination_plan import Bucket, choose_order, fill_buckets
 from .factor import Factor, conditional_name, from_finding, from_packed, from_values
 
 _ONE = from_values({}, np.array(1.0))
@@ -135,30 +135,35 @@ class _Elimination:
         *,
         copies: int,
     ) -> None:
-        tables = _Tables(model, findings, set(needed), query)
+        tables = Tables(model, findings, set(needed), query)
         order = _order(model, settings, tables, query)
         cards = model.chained.cards.tolist()
         self.buckets, left = fill_buckets(tables.scopes, order, cards, copies, settings.max_memory)
-        factors = tables.factors
-        steps = []
-        for done, bucket in enumerate(self.buckets, 1):
-            name = tables.names[bucket.variable]
-            used = tuple(factors[f] for f in bucket.factors)
-            product = interruptibly(bucket.steps, _product, used)
-            result = interruptibly(bucket.steps, product.sum_out, name)
-            del product  # before the next is made
-            result.name = f"f{done}({', '.join(result.variables)})"
-            factors.append(result)
-            steps.append(Step(name, used, result))
-            if settings.progress:
-                settings.progress(done, len(self.buckets))
-        self.trace = Trace(steps)
+        self.trace, factors = sum_out(tables, self.buckets, settings)
         self.rest = _product([_ONE, *(factors[f] for f in left)])
         if self.rest.log_total == -math.inf:
             raise impossible(model, findings)
 
 
-class _Tables:
+def sum_out(tables: "Tables", buckets: Sequence[Bucket], settings: Settings) -> tuple[Trace, list[Factor]]:
+    """The steps, and all the factors as the buckets number them."""
+    factors = tables.factors
+    steps = []
+    for done, bucket in enumerate(buckets, 1):
+        name = tables.names[bucket.variable]
+        used = tuple(factors[f] for f in bucket.factors)
+        product = interruptibly(bucket.steps, _product, used)
+        result = interruptibly(bucket.steps, product.sum_out, name)
+        del product  # before the next is made
+        result.name = f"f{done}({', '.join(result.variables)})"
+        factors.append(result)
+        steps.append(Step(name, used, result))
+        if settings.progress:
+            settings.progress(done, len(buckets))
+    return Trace(steps), factors
+
+
+class Tables:
     """The ``factors`` and ``scopes`` of the needed families and the evidence, with known states cut out."""
 
     def __init__(self, model: Model, findings: Findings, needed: set[int], query: list[int]) -> None:
@@ -223,7 +228,7 @@ def _chosen(model: Model, settings: Settings) -> list[int]:
     return chosen
 
 
-def _order(model: Model, settings: Settings, tables: _Tables, query: list[int]) -> list[int]:
+def _order(model: Model, settings: Settings, tables: Tables, query: list[int]) -> list[int]:
     free = {v for scope in tables.scopes for v in scope}
     chosen = [v for v in _chosen(model, settings) if v in free]
     if kept := set(query).intersection(chosen):

@@ -77,10 +77,13 @@ def fill_buckets(
     cards: Sequence[int],
     copies: int,
     max_memory: float,
+    *,
+    multiply_rest: bool = True,
 ) -> tuple[list[Bucket], list[int]]:
     """The steps, and the factors that are left after them.
 
     Refuses if the work, and ``copies`` of each step's result, would take more than ``max_memory``.
+    With ``multiply_rest``, the work includes the product of what is left.
     """
     step_of = {v: k for k, v in enumerate(order)}
     waiting: list[list[int]] = [[] for _ in range(len(order) + 1)]
@@ -91,7 +94,7 @@ def fill_buckets(
     memory = 0
     for f, scope in enumerate(scopes):
         waiting[_first_step(scope, step_of)].append(f)
-    for k, factors in enumerate(waiting):
+    for k, factors in enumerate(waiting if multiply_rest else waiting[:-1]):
         joint = {v for f in factors for v in scopes[f]}
         entries = math.prod(cards[v] for v in joint)
         if k < len(order):

@@ -133,6 +133,15 @@ class Factor(Mapping[tuple[str, ...], float]):
             raise EvidenceError(f"a factor that is zero everywhere cannot be normalised: {self._title()}")
         return self / total
 
+    def renamed(self, axes: Axes, name: str) -> "Factor":
+        """The same entries under other names. ``axes`` has the same shape."""
+        return _scaled(axes, self._mantissas, self._exponents, name)
+
+    def logs(self) -> Floats:
+        """The natural logarithm of each entry, which is right even if the entry is no double."""
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(self._mantissas) + self._exponents * _LOG_2)
+
     def __getitem__(self, key: Any) -> float:
         """One entry: ``f["yes", "no"]`` or ``f[{"Rain": "yes", "Wet": "no"}]``."""
         if isinstance(key, Mapping):
@@ -154,8 +163,12 @@ class Factor(Mapping[tuple[str, ...], float]):
         return np.asarray(_doubles(self._mantissas, self._exponents), dtype)
 
     def __repr__(self) -> str:
+        return self.as_text(_ROWS_SHOWN)
+
+    def as_text(self, most: int | None = None) -> str:
+        """A line for each entry, or for the first ``most``."""
         entries = zip(self, self._mantissas.flat, self._exponents.flat, strict=True)
-        shown = [[*labels, _spelt(m, int(e))] for labels, m, e in itertools.islice(entries, _ROWS_SHOWN)]
+        shown = [[*labels, _spelt(m, int(e))] for labels, m, e in itertools.islice(entries, most)]
         rows = [[*map(printable, row)] for row in [[*self._axes, self._title()], *shown]]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -11,12 +11,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import OptionError
 from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
 from ..graphs.junction.junction_tree import junction_tree
 from ..model.clash import impossible
 from ..model.evidence import Evidence, all_weights, check_evidence
 from ..model.network import BaseNetwork, frozen
+from ..model.pruning import needed_for
+from ..model.separation import Names, numbers_of
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, starts
 from ..numerics.cells import Cells, highest, ints, maximising, plain, unrounded
@@ -26,6 +29,7 @@ from ..options import COMPILED, check_settings
 from ..rules.firing import compute
 from ..rules.spec import FIRST_CHILD
 from ..system.memory import within_memory
+from .summing_out import summed_onto
 
 _STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
 
@@ -34,7 +38,7 @@ _STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
 class MostProbable:
     """One most probable joint state."""
 
-    states: Mapping[str, str]  #: a label for every variable, observed ones too
+    states: Mapping[str, str]  #: a label for every variable asked about, observed ones too
     #: ln P(states, e), not divided by P(e). It includes the weights of soft evidence and of factors.
     log_probability: float
 
@@ -47,23 +51,38 @@ class MostProbable:
 
 @within_memory
 def most_probable(
-    net: BaseNetwork, evidence: Evidence | None = None, *, max_memory: float | None = None
+    net: BaseNetwork,
+    evidence: Evidence | None = None,
+    *,
+    variables: Names | None = None,
+    max_memory: float | None = None,
 ) -> MostProbable:
     """The joint state of all the variables that is most probable given the evidence; one of them, if tied.
 
-    A gate's hidden effects must be summed, not maximised, so each gate is written out as a table
-    and a very large one is refused.
+    Given ``variables``, it is the joint state of only those, with the rest summed out.
+
+    A gate's hidden effects must be summed, not maximised. So without ``variables`` each gate is written
+    out as a table, and a very large one is refused.
     """
     model = frozen(net)
     settings = check_settings(COMPILED, {"max_memory": max_memory})
-    findings = check_evidence(model, evidence)
-    graph = junction_tree(model, findings, families=model.expanded, max_memory=settings.max_memory, copies=2)
-    weights, log_scale = all_weights(model, findings)
+    if variables is None:
+        names = list(model.numbers)
+        findings = left = check_evidence(model, evidence)
+        families = model.expanded
+    else:
+        names = [model.names[v] for v in numbers_of(model, variables)]
+        if not names:
+            raise OptionError("variables is empty; leave it out to get the state of every variable")
+        model, findings = needed_for(net, evidence, names)
+        families, left = summed_onto(model, settings, findings, set(numbers_of(model, names)))
+    graph = junction_tree(model, left, families=families, max_memory=settings.max_memory, copies=2)
+    weights, log_scale = all_weights(model, left)
     states, logs = interruptibly(_STEPS_PER_WIDE * graph.steps, _max_product, graph, weights)
     if -math.inf in logs:
         raise impossible(model, findings)
     log_probability = math.fsum(logs) + log_scale + graph.families.log_scale
-    labels = {variable.name: variable.states[x] for variable, x in zip(model.variables, states, strict=True)}
+    labels = {model.names[v]: model.variables[v].states[states[v]] for v in numbers_of(model, names)}
     return MostProbable(labels, log_probability)
 
 

@@ -1,26 +1,33 @@
-"""Forward sampling: cases drawn from a network, parents first, a whole column at a time."""
+"""Forward sampling: cases drawn from a network, parents first, a whole column at a time.
+
+Given evidence, its ancestors are drawn from a junction tree, and only the barren variables go forwards.
+"""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
 
 from ..errors import ModelError, OptionError, TooLarge
+from ..model.evidence import Evidence
 from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
 from ..model.variables import Gate
 from ..numerics.arrays import Floats, Ints
 from ..options import COMPILED, check_settings
 from ..system.memory import memory_size, shortfall, within_memory
+from .posterior_draws import PosteriorDraws
 
 _CELLS_AT_ONCE = 2**20
 _FEWEST_AT_ONCE = 256  # cases; with fewer, the time would go on Python rather than on the columns
 
 
 @within_memory
-def sample(net: BaseNetwork, n: int = 1, *, seed: int = 0) -> list[dict[str, str]]:
-    """``n`` independent cases, each a label for every variable.
+def sample(
+    net: BaseNetwork, n: int = 1, *, evidence: Evidence | None = None, seed: int = 0
+) -> list[dict[str, str]]:
+    """``n`` independent cases, each a label for every variable, drawn exactly given the evidence.
 
     The list goes as it is into ``Engine.infer_many`` or ``pandas.DataFrame``.
     """
@@ -34,32 +41,43 @@ def sample(net: BaseNetwork, n: int = 1, *, seed: int = 0) -> list[dict[str, str
             "draw fewer at a time, or write them to a file with `pearlnet sample`"
         )
     labels = [state for variable in model.variables for state in variable.states]
-    chunks = sample_rows(model, n, check_settings(COMPILED, {"seed": seed}).seed, labels)
-    return [dict(zip(model.names, row, strict=True)) for rows in chunks for row in rows]
+    chunks = sample_rows(net, n, check_settings(COMPILED, {"seed": seed}).seed, labels, evidence)
+    return [dict(zip(model.numbers, row, strict=True)) for rows in chunks for row in rows]
 
 
-def sample_rows(model: Model, n: int, seed: int, labels: Sequence[str]) -> Iterator[list[list[str]]]:
+def sample_rows(
+    net: BaseNetwork, n: int, seed: int, labels: Sequence[str], evidence: Evidence | None
+) -> Iterator[list[list[str]]]:
     """``n`` cases in one or more chunks, spelt with ``labels``, which has one for each state of the model."""
+    model = frozen(net)
+    posterior = None if evidence is None else PosteriorDraws(net, evidence)
     rng = np.random.default_rng(seed)
     spelling = np.array(labels, object)
     first = model.state_at[:-1]
     at_once = max(_FEWEST_AT_ONCE, _CELLS_AT_ONCE // (1 + len(first)))
     for done in range(0, max(n, 1), at_once):
-        yield spelling[
-            sample_states(model, min(at_once, n - done), rng).T + np.array(first, np.int64)
-        ].tolist()
+        count = min(at_once, n - done)
+        drawn = posterior.states(count, rng) if posterior else None
+        yield spelling[sample_states(model, count, rng, drawn).T + np.array(first, np.int64)].tolist()
 
 
-def sample_states(model: Model, n: int, rng: np.random.Generator) -> Ints:
-    """The position of each variable's state in each of ``n`` cases, shaped (variables, cases)."""
+def sample_states(
+    model: Model, n: int, rng: np.random.Generator, drawn: Mapping[str, Ints] | None = None
+) -> Ints:
+    """The position of each variable's state in each of ``n`` cases, shaped (variables, cases).
+
+    Some variables may be ``drawn`` already, with all their ancestors and the variables of every factor.
+    """
     states = np.empty((len(model.variables), n), np.int64)
-    if model.factors:
+    if model.factors and drawn is None:
         raise _not_bayesian(f"{model.factors[0].name} is a factor")
     for v, variable in enumerate(model.variables):
         parents = [states[parent] for parent in model.parents(v)]
-        if variable.cpt is None:
+        if drawn and variable.name in drawn:
+            states[v] = drawn[variable.name]
+        elif variable.cpt is None:
             raise _not_bayesian(f"{variable.name} has no table")
-        if isinstance(variable.cpt, Gate):
+        elif isinstance(variable.cpt, Gate):
             states[v] = _fold(variable.cpt, parents, n, rng)
         else:
             states[v] = _draw(variable.cpt, parents, n, rng)
@@ -68,7 +86,8 @@ def sample_states(model: Model, n: int, rng: np.random.Generator) -> Ints:
 
 def _not_bayesian(reason: str) -> ModelError:
     return ModelError(
-        f"forward sampling needs a Bayesian network, but {reason}; infer still gives its beliefs"
+        f"forward sampling needs a Bayesian network, but {reason}; "
+        "with evidence, even an empty one (evidence={}, or -e NAME=), it is drawn from its junction tree"
     )
 
 

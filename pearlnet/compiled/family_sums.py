@@ -1,0 +1,121 @@
+"""The beliefs of families on a junction tree, summed over cases. These are EM's expected counts."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..graphs.clusters import ClusterGraph
+from ..graphs.graph import Wiring
+from ..graphs.listeners import heard_cells, listening_ports, with_listeners
+from ..model.frozen import Families
+from ..numerics import jit
+from ..numerics.arrays import Floats, Ints, starts
+from ..numerics.cells import LANES, Cells, ints, lanes, plain, reals, shared, width
+from .exact import ExactSolver, solve_in_lanes
+from .threads import in_parallel
+
+
+class FamilySums:
+    """Family i of ``wanted`` has the cells ``at[i]:at[i + 1]``: one for each joint state, last fastest.
+
+    The tables in ``families`` may change between calls.
+    """
+
+    def __init__(
+        self, tree: ClusterGraph, wanted: Sequence[int], families: Families, max_memory: float
+    ) -> None:
+        self._max_memory = max_memory
+        self.graph = with_listeners(tree, wanted, families)
+        self._solver = ExactSolver("junction-tree", self.graph)
+        ports = listening_ports(self.graph, len(wanted))
+        cell_at = self.graph.wiring.cell_at
+        self._heard_at = cell_at[ports]
+        self._listener_at = starts(cell_at[ports + 1] - cell_at[ports])
+        self.at, self._cells = heard_cells(tree, wanted)
+
+    def add(self, weights: NDArray[Any], sums: Floats, rows: NDArray[Any]) -> Floats:
+        """Add family i's belief in case c to ``sums[rows[c, i]]``, and return each case's ln P(e).
+
+        ``weights`` is shaped (cases, states). An impossible case adds nothing, and gets -inf.
+        """
+        graph = self.graph
+        log_totals = np.empty(len(weights))
+        count = LANES if self._solver.threads_in_lanes(len(weights), 1, self._max_memory) else 1
+        kernel = _one_by_one if count == 1 else _side_by_side
+        heard = np.zeros((len(sums), len(self._cells)))
+
+        def add(lo: int, hi: int) -> None:
+            chosen = np.array(rows[lo:hi], np.int64, order="C").ravel()
+            kernel.run(
+                graph.wiring,
+                graph.table_at,
+                graph.families.tables,
+                self._solver.memory(count),
+                np.array(weights[lo:hi], np.float64, order="C").ravel(),
+                log_totals[lo:hi],
+                (self._heard_at, self._listener_at, chosen, heard.ravel()),
+            )
+
+        in_parallel(add, len(weights), 2 * graph.steps, threads=1)  # one order of adding, so one answer
+        sums[:, self._cells] += heard
+        return log_totals + graph.families.log_scale
+
+
+#: Where each listener hears, where its sums go within a row, the row for each case and listener, the sums.
+_Tally = tuple[Ints, Ints, Ints, Floats]
+
+
+@jit.Kernel
+def _one_by_one(
+    wiring: Wiring,
+    table_at: Ints,
+    tables: Floats,
+    memory: Floats,
+    weights: Floats,
+    logs: Floats,
+    tally: _Tally,
+) -> None:
+    _add(wiring, ints(table_at), plain(tables), plain(memory), weights, logs, tally)
+
+
+@jit.Kernel
+def _side_by_side(
+    wiring: Wiring,
+    table_at: Ints,
+    tables: Floats,
+    memory: Floats,
+    weights: Floats,
+    logs: Floats,
+    tally: _Tally,
+) -> None:
+    _add(wiring, ints(table_at), shared(tables), lanes(memory), weights, logs, tally)
+
+
+@jit.inlined
+def _add(
+    wiring: Wiring,
+    table_at: Cells,
+    tables: Cells,
+    memory: Cells,
+    weights: Floats,
+    logs: Floats,
+    tally: _Tally,
+) -> None:
+    heard_at, at, rows, sums = tally
+    listeners = len(heard_at)
+    count = width(memory)
+    inboxes = reals(memory[len(wiring.walk) + 1 :])
+    for first in range(0, len(logs), count):
+        group = logs[first : first + count]
+        solve_in_lanes(
+            wiring, table_at, tables, memory, weights[first * len(wiring.evidence_at) :], group, True
+        )
+        for lane in range(len(group)):
+            for i in range(listeners if group[lane] > -math.inf else 0):
+                heard = inboxes[heard_at[i] * count + lane :]
+                own = reals(sums)[rows[(first + lane) * listeners + i] * at[listeners] + at[i] :]
+                for cell in range(at[i + 1] - at[i]):
+                    own[cell] += heard[cell * count]
