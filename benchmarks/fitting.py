@@ -1,7 +1,7 @@
 """A round of EM beside pyAgrum's, on cases with a fifth of the cells blank. Both must give the same tables.
 
-The peer's round is the difference between a run of two rounds and a run of one, which leaves out its set-up.
-Ours is a whole fit of ``ROUNDS`` rounds, with reading and planning, divided by their number.
+On both sides a round is the difference between a longer run and a run of one round, which leaves out
+reading and planning. The last column compares the whole runs of one round, with those left in.
 """
 
 import tempfile
@@ -13,7 +13,7 @@ from common import best_time, bnlearn, check_agreement, clock, to_pyagrum
 
 import pearlnet as pn
 
-CASES = 500
+CASES = 1000
 ROUNDS = 10
 PRIOR = 1.0
 
@@ -45,6 +45,10 @@ def peer_rounds(start, path, rounds):
     return seconds, [fitted.cpt(family[0]).reorganize(family).toarray() for family in families]
 
 
+def our_time(start, cases, rounds):
+    return best_time(lambda: pn.fit(start, cases, prior=PRIOR, max_rounds=rounds, tol=0))[0]
+
+
 def measure(only=("alarm", "hepar2", "insurance")) -> list[dict]:
     rows = []
     for name, net, _ in bnlearn(only):
@@ -62,6 +66,7 @@ def measure(only=("alarm", "hepar2", "insurance")) -> list[dict]:
                 fitted = pn.fit(start, cases, prior=PRIOR, max_rounds=rounds).network
                 check_agreement(name, [fitted[v].table() for v in net], theirs, 1e-6)
                 times.append(seconds)
-        ours, _ = best_time(lambda s=start, c=cases: pn.fit(s, c, prior=PRIOR, max_rounds=ROUNDS, tol=0))
-        rows.append({"network": name, "cases": CASES, "ours": ours / ROUNDS, "peer": times[1] - times[0]})
+        one, more = (our_time(start, cases, rounds) for rounds in (1, 1 + ROUNDS))
+        row = {"network": name, "cases": CASES, "ours": (more - one) / ROUNDS, "peer": times[1] - times[0]}
+        rows.append(row | {"ratio with set-up": times[0] / one})
     return rows

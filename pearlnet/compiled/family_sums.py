@@ -21,15 +21,15 @@ from .threads import in_parallel
 class FamilySums:
     """Family i of ``wanted`` has the cells ``at[i]:at[i + 1]``: one for each joint state, last fastest.
 
-    The tables in ``families`` may change between calls.
+    The tables in ``families`` may change between calls. ``cases`` is how many are expected in all.
     """
 
     def __init__(
-        self, tree: ClusterGraph, wanted: Sequence[int], families: Families, max_memory: float
+        self, tree: ClusterGraph, wanted: Sequence[int], families: Families, max_memory: float, cases: int
     ) -> None:
-        self._max_memory = max_memory
         self.graph = with_listeners(tree, wanted, families)
         self._solver = ExactSolver("junction-tree", self.graph)
+        self._lanes = LANES if self._solver.threads_in_lanes(cases, 1, max_memory) else 1
         ports = listening_ports(self.graph, len(wanted))
         cell_at = self.graph.wiring.cell_at
         self._heard_at = cell_at[ports]
@@ -43,8 +43,7 @@ class FamilySums:
         """
         graph = self.graph
         log_totals = np.empty(len(weights))
-        count = LANES if self._solver.threads_in_lanes(len(weights), 1, self._max_memory) else 1
-        kernel = _one_by_one if count == 1 else _side_by_side
+        kernel = _one_by_one if self._lanes == 1 else _side_by_side
         heard = np.zeros((len(sums), len(self._cells)))
 
         def add(lo: int, hi: int) -> None:
@@ -53,7 +52,7 @@ class FamilySums:
                 graph.wiring,
                 graph.table_at,
                 graph.families.tables,
-                self._solver.memory(count),
+                self._solver.memory(self._lanes),
                 np.array(weights[lo:hi], np.float64, order="C").ravel(),
                 log_totals[lo:hi],
                 (self._heard_at, self._listener_at, chosen, heard.ravel()),

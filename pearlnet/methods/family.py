@@ -21,7 +21,7 @@ from ..graphs.junction.junction_tree import junction_tree
 from ..model.evidence import all_weights, weights_of
 from ..model.frozen import Model
 from ..model.labels import Label
-from ..model.parts import chain_of, number_of, with_part
+from ..model.parts import chain_of, number_of, redefined
 from ..numerics.arrays import Floats
 from ..numerics.packing import pack
 from ..options import COMPILED, Settings
@@ -49,7 +49,7 @@ class FamilyBeliefs:
         if len(chain_of(model, f)) == 1:
             return self._overheard.belief(f)
         gate = model.variables[f]  # no clique holds all its causes, until it is written out
-        return _Overheard(self._answer, with_part(model, replace(gate, cpt=gate.table())), [f]).belief(f)
+        return _Overheard(self._answer, redefined(model, replace(gate, cpt=gate.table())), [f]).belief(f)
 
     @cached_property
     def _overheard(self) -> "_Overheard":
@@ -86,7 +86,7 @@ class _Overheard:
             tree = junction_tree(model, findings, max_memory=max_memory)
         self._tree = tree
         self._place = {f: i for i, f in enumerate(wanted)}
-        sums = FamilySums(tree, wanted, tree.families, max_memory)
+        sums = FamilySums(tree, wanted, tree.families, max_memory, cases=1)
         self._at = sums.at
         self._beliefs = np.zeros(sums.at[-1])
         sums.add(all_weights(model, findings)[0][None], self._beliefs[None], np.zeros((1, len(wanted))))

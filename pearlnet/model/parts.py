@@ -15,7 +15,7 @@ from .tables import Table, conditional_table, potential_table
 from .variables import Gate, Potential, Variable
 
 #: A variable or a factor, with its table.
-Part = Variable | Potential
+Definition = Variable | Potential
 
 
 class Family(NamedTuple):
@@ -25,7 +25,7 @@ class Family(NamedTuple):
     parents: Sequence[Variable]  #: a factor's are all its variables
     child: Variable | None  #: None for a factor
 
-    def checked(self, table: Table | GateDefinition) -> Part:
+    def checked(self, table: Table | GateDefinition) -> Definition:
         """The variable or factor with a new table, which is given as ``add`` or ``add_factor`` takes it."""
         names = tuple(parent.name for parent in self.parents)
         if self.child is None:
@@ -60,16 +60,16 @@ def chain_of(model: Model, number: int) -> list[int]:
     return [*(family for family, (gate, _) in links if gate == number), number]
 
 
-def with_part(model: Model, part: Part) -> Model:
+def redefined(model: Model, definition: Definition) -> Model:
     """Another model, in which this replaces the variable or factor of its name."""
     variables = [*model.variables]
     factors = [*model.factors]
-    number = number_of(model, part.name)
-    if isinstance(part, Variable):
-        variables[number] = part
+    number = number_of(model, definition.name)
+    if isinstance(definition, Variable):
+        variables[number] = definition
     else:
-        factors[number - len(variables)] = part
-    return Model(model.name, tuple(variables), tuple(factors))
+        factors[number - len(variables)] = definition
+    return Model(model.name, tuple(variables), tuple(factors), model.positions)
 
 
 def forced(model: Model, states: Mapping[Any, Label]) -> list[Variable]:

@@ -40,8 +40,8 @@ def needed_for(net: BaseNetwork, evidence: Evidence | None, names: Sequence[str]
 
     It goes by names, since numbering a large network can take longer than solving a small part of it.
     """
-    observations = getattr(evidence, "items", tuple)()  # anything else is for check_evidence to refuse
-    mentioned = [net[name].name for name, _ in observations]
+    is_mapping = evidence is not None and hasattr(evidence, "items")  # check_evidence refuses anything else
+    mentioned = [net[name].name for name, _ in evidence.items()] if is_mapping else []  # type: ignore[union-attr]
     model = _part(net, not_barren(net, [*names, *mentioned]))
     findings = check_evidence(model, evidence)
     if len(findings) == len(mentioned):
@@ -55,9 +55,7 @@ def _part(net: BaseNetwork, names: set[str]) -> Model:
     if len(names) == len(net):
         return net.freeze()
     variables = [variable for name, variable in net.variables.items() if name in names]
-    part = Model(net.name, variables, tuple(net.factors.values()))
-    part.positions = net.positions
-    return part
+    return Model(net.name, variables, tuple(net.factors.values()), net.positions)
 
 
 def without_separated(model: Model, findings: Findings, targets: Collection[int]) -> Pruned | None:
@@ -98,6 +96,5 @@ def _only(model: Model, findings: Findings, families: set[int], roots: set[int])
     kept = sorted(v for v in (*families, *roots) if v < count)
     variables = [as_root(model.variables[v]) if v in roots else model.variables[v] for v in kept]
     factors = [factor for f, factor in enumerate(model.factors, count) if f in families]
-    part = Model(model.name, variables, factors)
-    part.positions = model.positions
+    part = Model(model.name, variables, factors, model.positions)
     return Pruned(part, {new: findings[v] for new, v in enumerate(kept) if v in findings})

@@ -37,6 +37,7 @@ def classes(hidden, *rows):
 @pytest.mark.parametrize("seed", range(6))
 def test_one_round_equals_enumeration(seed, prior, group_cost, monkeypatch):
     monkeypatch.setattr("pearlnet.methods.fitting.expectation._WORTH_A_GROUP", group_cost)
+    monkeypatch.setattr("pearlnet.methods.fitting.expectation._FEWEST_CASES", 1)
     net = random_network(seed, 6, factors=seed % 2)
     cases = [*blanked(net, 15, seed), *blanked(net, 5, seed, share=0), random_evidence(net, seed, 0.8)]
     fit = pn.fit(net, cases, prior=prior, max_rounds=1)
