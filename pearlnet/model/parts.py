@@ -69,7 +69,9 @@ def redefined(model: Model, definition: Definition) -> Model:
         variables[number] = definition
     else:
         factors[number - len(variables)] = definition
-    return Model(model.name, tuple(variables), tuple(factors), model.positions)
+    changed = Model(model.name, tuple(variables), tuple(factors))
+    changed.positions = model.positions
+    return changed
 
 
 def forced(model: Model, states: Mapping[Any, Label]) -> list[Variable]:

@@ -55,7 +55,9 @@ def _part(net: BaseNetwork, names: set[str]) -> Model:
     if len(names) == len(net):
         return net.freeze()
     variables = [variable for name, variable in net.variables.items() if name in names]
-    return Model(net.name, variables, tuple(net.factors.values()), net.positions)
+    part = Model(net.name, variables, tuple(net.factors.values()))
+    part.positions = net.positions
+    return part
 
 
 def without_separated(model: Model, findings: Findings, targets: Collection[int]) -> Pruned | None:
@@ -96,5 +98,6 @@ def _only(model: Model, findings: Findings, families: set[int], roots: set[int])
     kept = sorted(v for v in (*families, *roots) if v < count)
     variables = [as_root(model.variables[v]) if v in roots else model.variables[v] for v in kept]
     factors = [factor for f, factor in enumerate(model.factors, count) if f in families]
-    part = Model(model.name, variables, factors, model.positions)
+    part = Model(model.name, variables, factors)
+    part.positions = model.positions
     return Pruned(part, {new: findings[v] for new, v in enumerate(kept) if v in findings})
