@@ -38,9 +38,8 @@ class Fit:
     status: Status  #: "exact" for counts; for EM, "converged" or "unconverged"
     log_likelihoods: list[float]  #: after each round, with ``prior`` times the sum of the cells' logarithms
     cases: int  #: how many were read
-    uninformed: dict[
-        str, list[tuple[str, ...]]
-    ]  #: by variable: the parents' states in rows that no case informed
+    #: By variable: the parents' states in each row that no case informed.
+    uninformed: dict[str, list[tuple[str, ...]]]
     impossible: list[Any]  #: the cases that were left out
     contrary: list[Any]  #: the cases that were counted, although the starting tables ruled them out
     kept: list[str]  #: the gates, factors and variables without a table, which are as they were
