@@ -16,6 +16,7 @@ from ..model.pruning import Pruned, as_root, needed_for, without_separated
 from ..model.separation import Names, listed, numbers_of
 from ..numerics.packing import pack
 from ..options import NAMES, OPTIONS, Settings
+from ..rules.choice import SUM_PRODUCT
 from .result import Result
 
 if TYPE_CHECKING:
@@ -59,13 +60,14 @@ def answer_query(
 
 
 def _is_about_the_whole_graph(settings: Settings) -> bool:
-    """Whether the options name nodes or messages. Any of them may then bear on a target."""
+    """Whether a barren variable may matter: the options name nodes or messages, or the rule is no sum."""
     return (
         isinstance(settings.program, Mapping)
         or bool(settings.links and settings.links.script)
         or not isinstance(settings.schedule, str)
         or not isinstance(settings.start, str)
         or settings.reference is not None
+        or settings.rule != SUM_PRODUCT
     )
 
 

@@ -13,6 +13,7 @@ from ..formats import answers_csv
 from ..formats.cases_csv import open_cases
 from ..model.network import frozen
 from ..model.pruning import as_root, not_barren
+from ..rules.choice import SUM_PRODUCT
 from .common import exit_for, file_option, note
 from .csv_output import csv_output
 
@@ -37,7 +38,9 @@ def run_cases(
         csv_output(output) as write,
         advising(),
     ):
-        engine = Engine(_without_barren(net, [*shown, *cases.variables]), **options)
+        if options.get("rule", SUM_PRODUCT) == SUM_PRODUCT:  # under another, barren variables matter
+            net = _without_barren(net, [*shown, *cases.variables])
+        engine = Engine(net, **options)
         for batch in engine.infer_stream(cases, keep=keep):
             text = ("" if counts else answers_csv.heading(batch, shown)) + answers_csv.rows(batch, shown)
             counts.update(batch.status.tolist())

@@ -7,10 +7,11 @@ import numpy as np
 from ..graphs.graph import Graph, Wiring
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
-from ..numerics.cells import Cells, highest, ints, number, plain, reals, widened
-from ..numerics.packing import log_of
+from ..numerics.cells import ints, plain, reals
+from ..rules.bethe import edge_term, vertex_term
+from ..rules.choice import under
 from ..rules.damping import relative_error, remaining_change
-from ..rules.firing import LOOPY_FLOOR, fire
+from ..rules.firing import fire, fire_on_a_loop
 from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, SLOTS
 
 #: How the message on each port is compared with what the rule gives: not at all; by the largest
@@ -35,11 +36,12 @@ def inspect_vertices(
     """For these vertices, write the beliefs into ``inboxes``, and fill in ``logs`` and ``remaining``.
 
     ``logs`` has each vertex's share of ln Z. ``remaining`` has the outcome of ``check`` for each slot.
-    ``scratch`` needs one cell, the widest vertex's cells and its work.
+    ``scratch`` needs one cell, twice the widest vertex's cells, and its work.
     """
     total = plain(scratch)
     fresh = total[1:]
-    work = fresh[wiring.widest :]
+    said = fresh[wiring.widest :]
+    work = said[wiring.widest :]
     cells = plain(inboxes)
     for v in vertices:
         spec = ints(wiring.spec)[wiring.spec_at[v] :]
@@ -52,18 +54,21 @@ def inspect_vertices(
         slots = spec[SLOTS]
 
         fire(spec, table, inbox, fresh, total, work, 0, slots if check == AS_EXACT else first_port, 0.0)
-        logs[v] = log_of(reals(scratch)[0])
+        logs[v] = vertex_term(spec, total, fresh)
         for slot in range(first_port):
             for i in range(at[slot + 1] - at[slot]):
                 cells[target[slot] + i] = fresh[at[slot] + i]
         for slot in range(spec[FIRST_PARENT], slots):
-            overlap = _overlap(inbox[at[slot] :], cells[target[slot] :], at[slot + 1] - at[slot])
-            logs[v] = logs[v] - log_of(overlap) if overlap > 0.0 else -math.inf
+            edge = edge_term(spec, table, inbox[at[slot] :], cells[target[slot] :], at[slot + 1] - at[slot])
+            logs[v] = logs[v] - edge if edge > -math.inf else -math.inf
 
         if check == UNCHECKED or first_port == slots:
             continue
         if check == AS_LOOPY:
-            fire(spec, table, inbox, fresh, total, work, first_port, slots, LOOPY_FLOOR)
+            for slot in range(first_port, slots):
+                for i in range(at[slot + 1] - at[slot]):
+                    said[at[slot] + i] = cells[target[slot] + i]
+            fire_on_a_loop(spec, table, inbox, said, fresh, total, work, first_port, slots)
         for slot in range(first_port, slots):
             due = fresh[at[slot] :]
             sent = cells[target[slot] :]
@@ -73,16 +78,6 @@ def inspect_vertices(
             else:
                 change = relative_error(reals(due), reals(sent), size)
             remaining[first_slot + slot] = change
-
-
-def _overlap(pi: Cells, lambda_: Cells, size: int) -> float:
-    """Σ π(u) λ(u) over the two messages of one edge, packed."""
-    down = widened(pi, 0)
-    up = widened(lambda_, 0)
-    total = number(down, 0.0)
-    for u in range(size):
-        total += down[u] * up[u]
-    return highest(total)
 
 
 class Inspection:
@@ -113,7 +108,7 @@ class Inspection:
     def update(self, vertices: Ints) -> None:
         """Look again at these vertices, after what they have heard or said has changed in ``inboxes``."""
         graph = self.graph
-        inspect_vertices.run(
+        under(graph.rule, inspect_vertices).run(
             graph.wiring,
             graph.table_at,
             graph.families.tables,
@@ -122,7 +117,7 @@ class Inspection:
             self._check,
             self._tol,
             self._emphasis,
-            np.empty(1 + graph.wiring.widest + graph.wiring.work),
+            np.empty(1 + 2 * graph.wiring.widest + graph.wiring.work),
             self.logs,
             self.remaining,
         )

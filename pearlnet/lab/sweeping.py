@@ -43,6 +43,7 @@ class Axes(TypedDict, total=False):
 
     schedules: Several[str | Function]
     programs: Several[Programs]
+    rules: Several[str]
     damping: Several[float | str]
     accelerate: Several[bool]
     max_table: Several[int]
@@ -51,6 +52,7 @@ class Axes(TypedDict, total=False):
     tol: Several[float]
     max_rounds: Several[int]
     samples: Several[int]
+    rule: Several[str]
 
     states: Several[int]
     max_parents: Several[int]

@@ -25,6 +25,7 @@ from ..model.parts import chain_of, number_of, redefined
 from ..numerics.arrays import Floats
 from ..numerics.packing import pack
 from ..options import COMPILED, Settings
+from ..rules.choice import SUM_PRODUCT
 from .factor import Axes, Factor, from_packed
 from .operands import Operand, heard_by, scope_of, tables_of
 
@@ -33,6 +34,8 @@ class FamilyBeliefs:
     """Reads the families of one answer."""
 
     def __init__(self, answer: Answer) -> None:
+        if answer.rule != SUM_PRODUCT:
+            raise OptionError(f'the beliefs of families need the rule "{SUM_PRODUCT}", not "{answer.rule}"')
         self._answer = answer
         self._model = answer.model
 

@@ -8,9 +8,11 @@ states that are each best on their own need not go together when there are ties.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 
+from ..answer import Status
 from ..errors import OptionError
 from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
@@ -25,13 +27,15 @@ from ..numerics.arrays import Floats, Ints, starts
 from ..numerics.cells import Cells, highest, ints, maximising, plain, unrounded
 from ..numerics.interrupts import abandoned, interruptibly
 from ..numerics.packing import logs_of
-from ..options import COMPILED, check_settings
+from ..options import InferOptions
 from ..rules.firing import compute
 from ..rules.spec import FIRST_CHILD
 from ..system.memory import within_memory
+from .loopy_most_probable import loopy_most_probable, settings_for
 from .summing_out import summed_onto
 
 _STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
+_ADVICE = 'observe more variables, or use the method "loopy", which is approximate'
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class MostProbable:
     states: Mapping[str, str]  #: a label for every variable asked about, observed ones too
     #: ln P(states, e), not divided by P(e). It includes the weights of soft evidence and of factors.
     log_probability: float
+    status: Status = Status.EXACT  #: under the method "loopy", a better state may exist
 
     @property
     def probability(self) -> float:
@@ -55,17 +60,22 @@ def most_probable(
     evidence: Evidence | None = None,
     *,
     variables: Names | None = None,
-    max_memory: float | None = None,
+    **options: Unpack[InferOptions],
 ) -> MostProbable:
     """The joint state of all the variables that is most probable given the evidence; one of them, if tied.
 
     Given ``variables``, it is the joint state of only those, with the rest summed out.
 
     A gate's hidden effects must be summed, not maximised. So without ``variables`` each gate is written
-    out as a table, and a very large one is refused.
+    out as a table, and a very large one is refused. ``method="loopy"`` is approximate, and takes the options
+    of ``infer``.
     """
     model = frozen(net)
-    settings = check_settings(COMPILED, {"max_memory": max_memory})
+    settings = settings_for(options)
+    if settings.method == "loopy":
+        if variables is not None:
+            raise OptionError('the method "loopy" cannot sum some variables out, so it takes no variables')
+        return MostProbable(*loopy_most_probable(model, settings, check_evidence(model, evidence)))
     if variables is None:
         names = list(model.numbers)
         findings = left = check_evidence(model, evidence)
@@ -76,7 +86,14 @@ def most_probable(
             raise OptionError("variables is empty; leave it out to get the state of every variable")
         model, findings = needed_for(net, evidence, names)
         families, left = summed_onto(model, settings, findings, set(numbers_of(model, names)))
-    graph = junction_tree(model, left, families=families, max_memory=settings.max_memory, copies=2)
+    graph = junction_tree(
+        model,
+        left,
+        families=families,
+        max_memory=settings.max_memory,
+        copies=2,
+        advice=_ADVICE if variables is None else "observe more variables, or ask about fewer",
+    )
     weights, log_scale = all_weights(model, left)
     states, logs = interruptibly(_STEPS_PER_WIDE * graph.steps, _max_product, graph, weights)
     if -math.inf in logs:

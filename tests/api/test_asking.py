@@ -221,3 +221,11 @@ def test_more_chosen_variables_than_a_joint_table_could_hold():
     best = pn.most_probable(net, variables=list(net)[::2])
     assert set(best.states.values()) == {"y"}
     assert best.probability == pytest.approx(0.9 * (0.9 * 0.9 + 0.1 * 0.5) ** 100)
+
+
+def test_barren_variables_matter_to_another_rule():
+    options = {"method": "loopy", "rule": "max-product"}
+    result = pn.infer(pn.examples.flu(), targets=["Flu"], **options)
+    assert result["Flu"] == pn.infer(pn.examples.flu(), **options)["Flu"]
+    with pytest.raises(pn.OptionError, match="sum-product"):
+        result.family("Flu")

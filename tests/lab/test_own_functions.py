@@ -167,6 +167,16 @@ def test_a_released_file_takes_new_kinds_of_run_and_keeps_its_own(tmp_path):
     assert lines(out)[4]["schedule"] == "widest"
 
 
+def test_rules_are_swept_and_the_default_one_is_the_released_run(tmp_path):
+    out = Path(shutil.copy(RELEASED / "sweep.csv", tmp_path))
+    rules = ["sum-product", "tree-reweighted", "mean-field"]
+    sweep, done = run("spin_glass", sizes=3, coupling=1, rules=rules, out=out)
+    net = pn.generators.spin_glass(3, coupling=1)
+    assert ([row["rule"] for row in sweep], done) == (rules, 2)
+    assert [row["rounds"] for row in sweep] == [pn.infer(net, method="loopy", rule=r).rounds for r in rules]
+    assert {row["rule"] for row in pn.lab.read_sweep(out)} == set(rules)
+
+
 def test_a_bad_function_spoils_only_its_own_runs():
     def fatal(net, evidence):
         os._exit(1)

@@ -1,7 +1,7 @@
 """The log of a run: every message that was sent, and what else happened."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
 from textwrap import wrap
@@ -25,6 +25,8 @@ from .entry import Entry
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..notebook import Replay
+
 MOST_ROWS = 60
 _HEADINGS = ("#", "time", "kind", "from", "to", "about", "values", "cause")
 _INDENT = " " * 9
@@ -43,6 +45,8 @@ _EVENTS = (
     "restart",
     "partition",
     "repair",
+    "cut",
+    "mend",
 )
 
 
@@ -68,6 +72,14 @@ class Log(Sequence[Entry]):
         """Read a log that ``save`` wrote."""
         return cls(Timeline(*log_file.read(path)))
 
+    @classmethod
+    @collecting_rarely
+    def merge(cls, paths: FilePath | Iterable[FilePath]) -> "Log":
+        """Join the files that ``record=`` wrote in a real run, in causal order."""
+        from ..merge.merging import merge
+
+        return cls(Timeline(*merge(paths)))
+
     def save(self, path: FilePath) -> None:
         """Write the whole run as JSON Lines, with all that is needed to replay and explain it."""
         log_file.write(path, self._timeline.header, self._timeline.records)
@@ -77,6 +89,13 @@ class Log(Sequence[Entry]):
         from ..page.replay_page import save_page
 
         save_page(path, self._timeline)
+
+    def replay(self) -> "Replay":
+        """The replay page, for a notebook to display."""
+        from ..notebook import Replay
+        from ..page.replay_page import replay_of
+
+        return Replay(replay_of(self._timeline))
 
     @cached_property
     def events(self) -> "Log":

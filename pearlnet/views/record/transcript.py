@@ -17,14 +17,15 @@ from ...node.events import FORGET, TABLE, TIMER
 from ...node.message import Message
 from ...node.tables import Definition
 from ...numerics.arrays import Floats
+from ...rules.choice import SUM_PRODUCT
 from ...rules.damping import ADAPTIVE
 from ...simulator import recording
-from ...simulator.holdings import Holdings
+from ...simulator.holdings import Fate, Holdings
 from ..beliefs import summary
 from .outline import Index, Outline, Packed, Saved, Table, outline_of, tables_of
 
 FORMAT = "pearlnet-log"
-VERSION = 2  #: version 1 had no stale edges or dead nodes, and its records no ``nodes`` or ``tables``
+VERSION = 2  #: version 1 had no rule, stale edges or dead nodes, and no records of ``nodes`` or ``tables``
 WIPES = ("reset", "crash")  #: the events after which a node has heard and said nothing
 
 
@@ -47,6 +48,7 @@ class Header(Saved, frozen=True):
     mixture: bool = False  #: whether ``beliefs`` weigh several runs, one after another in the records
     stale: tuple[tuple[str, str], ...] = ()  #: each (sender, receiver) whose latest message had not arrived
     down: tuple[str, ...] = ()  #: the nodes that were dead at the end
+    rule: str = SUM_PRODUCT
 
 
 class Sent(Saved, frozen=True, tag="message"):
@@ -79,12 +81,9 @@ Record = Sent | Happened
 def transcribe(answer: Answer) -> tuple[Header, list[Record]]:
     """The header and records of an answer that has a recording."""
     kept: recording.Recording = answer.recording
-    outline = outline_of(kept.graph)
-    scribe = _Scribe(kept, outline)
-    records: list[Record] = list(_evidence_in(kept.graph, kept.start))
-    for entry in kept.entries[: kept.length]:
-        records += scribe.records_of(entry)
-    return _header(answer, kept, outline, len(records)), records
+    scribe = Scribe(kept)
+    records = scribe.new_records(kept)
+    return scribe.header(answer), records
 
 
 def last_moment(answer: Answer, graph: Graph, inboxes: Floats) -> tuple[Header, list[Record]]:
@@ -119,6 +118,7 @@ def _header(answer: Answer, kept: recording.Recording, outline: Outline, records
         mixture=answer.method == "cutset",
         stale=tuple(answer.stale),
         down=tuple(answer.details.get("down", ())),
+        rule=answer.rule,
     )
 
 
@@ -147,16 +147,34 @@ def _observed(graph: Graph, time: int, v: int, weights: Floats) -> Happened:
     return Happened(time, "observe", node, graph.model.names[v], tuple(weights.tolist()))
 
 
-class _Scribe:
+class Scribe:
     """Numbers the messages, and says which of them each node kept."""
 
-    def __init__(self, kept: recording.Recording, outline: Outline) -> None:
+    def __init__(self, kept: recording.Recording) -> None:
         self._kept = kept
+        self._outline = outline = outline_of(kept.graph)
+        self._entries = 0  # that it has read
+        self._records = 0  # that it has written
         self._vertices = outline.vertices
         self._tables = [vertex.tables for vertex in outline.vertices]
         self._orders: dict[Message, int] = {}
         self._holdings = partial(Holdings, zeros=kept.zeros)
         self._held: defaultdict[str, Holdings] = defaultdict(self._holdings)
+
+    def new_records(self, kept: recording.Recording) -> list[Record]:
+        """The records of what has been added to the recording since the last call."""
+        records: list[Record] = (
+            [] if self._records or self._entries else [*_evidence_in(kept.graph, kept.start)]
+        )
+        for entry in kept.entries[self._entries : kept.length]:
+            records += self.records_of(entry)
+        self._entries = kept.length
+        self._records += len(records)
+        return records
+
+    def header(self, answer: Answer) -> Header:
+        """The header for the records so far, which end in this answer."""
+        return _header(answer, answer.recording, self._outline, self._records)
 
     def records_of(self, entry: recording.Tick | recording.Arrival | recording.Incident) -> Iterator[Record]:
         if isinstance(entry, recording.Incident):
@@ -216,11 +234,14 @@ class _Scribe:
 
     def _stored(self, time: int, message: Message) -> Iterator[Happened]:
         node = message.receiver
-        order = self._orders[message]
-        fate = self._held[node].take(message)
-        if fate.reset:
-            yield Happened(time, "reset", node, reason=f"#{order} {fate.reset}")
-        if fate.ignored:
-            yield Happened(time, "ignore", node, message=order, reason=f"it {fate.ignored}")
-        else:
-            yield Happened(time, "receive", message=order)
+        return delivery(time, node, self._orders[message], self._held[node].take(message))
+
+
+def delivery(time: int, node: str, order: int, fate: Fate) -> Iterator[Happened]:
+    """The events of a message that reaches a node."""
+    if fate.reset:
+        yield Happened(time, "reset", node, reason=f"#{order} {fate.reset}")
+    if fate.ignored:
+        yield Happened(time, "ignore", node, message=order, reason=f"it {fate.ignored}")
+    else:
+        yield Happened(time, "receive", message=order)
