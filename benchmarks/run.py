@@ -21,6 +21,8 @@ SECTIONS = [
     "batches",
     "loading",
     "toolbox",
+    "targets",
+    "fitting",
     "scale",
     "features",
     "ray_workers",

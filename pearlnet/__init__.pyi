@@ -7,6 +7,8 @@ from .answer import Status as Status
 from .api.batch import Batch as Batch
 from .api.engine import Engine as Engine
 from .api.engine import infer as infer
+from .api.fitting import Fit as Fit
+from .api.fitting import fit as fit
 from .api.network import Network as Network
 from .api.result import Result as Result
 from .api.simulation import BlockingSimulation as BlockingSimulation

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from ..answer import Solver, Status
 from ..compiled.exact import ExactSolver
-from ..errors import ImpossibleEvidence, TooLarge, UnknownName, hint
-from ..model.case_columns import Encoder, Observed
+from ..errors import ImpossibleEvidence, TooLarge
+from ..model.case_columns import Encoder, Observed, case_weights, check_kept, kept_names
 from ..model.cases import CaseSource, Column, chunks_of, is_frame
-from ..model.evidence import Finding, weights_of
 from ..model.frozen import Model
 from ..model.labels import Label, spell
 from ..numerics.arrays import Floats
@@ -103,13 +102,13 @@ def stream_cases(
     model: Model, solver: Solver, settings: Settings, cases: Any, keep: Collection[str]
 ) -> Iterator[Batch]:
     """Answer the cases a chunk at a time, reading no further ahead than that."""
-    kept = [*map(spell, [keep] if isinstance(keep, str) else () if keep is None else keep)]
+    kept = kept_names(keep)
     encoder = Encoder(model, kept)
     seen = set[str]()
     for chunk in chunks_of(cases, _chunk_size(model, solver, settings.max_memory)):
         seen.update(spell(column.name) for column in chunk.columns)
         if is_frame(cases) or isinstance(cases, CaseSource):  # a later dict may have more keys
-            _check_kept(kept, seen)
+            check_kept(kept, seen)
         observed, others = encoder.split(chunk)
         count = len(chunk.places)
         index = chunk.places if is_frame(cases) else None
@@ -119,14 +118,7 @@ def stream_cases(
             found = _one_by_one(model, solver, observed, count)
         yield Batch(model, *found, _carried(others, count), index)
     if seen:
-        _check_kept(kept, seen)
-
-
-def _check_kept(kept: Sequence[str], columns: Collection[str]) -> None:
-    """Misspelt, it would let the truth that was meant to be held back in as evidence."""
-    for name in kept:
-        if name not in columns:
-            raise UnknownName(f"there is no column {name!r} to keep; {hint(name, sorted(columns))}")
+        check_kept(kept, seen)
 
 
 def _check_room(model: Model, cases: int) -> None:
@@ -152,19 +144,7 @@ def _chunk_size(model: Model, solver: Solver, max_memory: float) -> int:
 def _side_by_side(
     model: Model, solver: ExactSolver, observed: dict[int, Observed], count: int, settings: Settings
 ) -> tuple[Floats, NDArray[np.object_], Floats]:
-    soft = any(isinstance(m, Finding) for column in observed.values() for m in column.meanings)
-    # A byte a weight, with the cases adjacent, is several times quicker to fill than the solver's layout.
-    weights = np.ones((model.state_at[-1], count), float if soft else bool)
-    log_scale = np.zeros(count)
-    for v, (codes, meanings) in observed.items():
-        own = weights[model.state_at[v] : model.state_at[v + 1]]
-        if soft:
-            own[:] = np.array([weights_of(m, len(own)) for m in meanings])[codes].T
-            log_scale += np.array([m.log_scale if isinstance(m, Finding) else 0.0 for m in meanings])[codes]
-        else:
-            states = np.array([-1 if m is None else m for m in meanings], np.int32).take(codes)
-            np.equal(np.arange(len(own), dtype=np.int32)[:, None], states, out=own)
-            own |= states < 0
+    weights, log_scale = case_weights(model, observed, count)
     beliefs, log_evidence = solver.solve_many(
         weights.T, settings.threads, (1 - _CHUNK_SHARE) * settings.max_memory
     )

@@ -13,6 +13,8 @@ from ..views import beliefs
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..methods.factor import Factor
+    from ..methods.family import FamilyBeliefs
     from ..views.explain.explanation import Explanation
     from ..views.log.log import Log
     from ..views.notebook import Replay
@@ -33,6 +35,10 @@ class Result(Answer):
         from ..views.log.log import Log
 
         return Log.of(self)
+
+    def family(self, name: Label) -> "Factor":
+        """The joint belief of a variable's parents and itself, in that order, or of a factor's variables."""
+        return self._families.of(name)
 
     def explain(self, name: Label) -> "Explanation":
         """A belief's formula with the actual numbers, and which observations came through which neighbour."""
@@ -81,6 +87,12 @@ class Result(Answer):
         if self.log is None:
             raise OptionError("this result has no log to replay; use propagate, without log=False")
         return self.log
+
+    @cached_property
+    def _families(self) -> "FamilyBeliefs":
+        from ..methods.family import FamilyBeliefs
+
+        return FamilyBeliefs(self)
 
     @cached_property
     def _ending(self) -> "Timeline":

@@ -8,16 +8,19 @@ from typing import Any, Self, TypeVar, Unpack
 
 import trio
 
+from ..answer import Answer
 from ..errors import OptionError
 from ..methods.planning import plan
-from ..model.evidence import Evidence, Observation, check_evidence, check_observation
+from ..model.evidence import Evidence, Findings, Observation, check_evidence, check_observation
+from ..model.frozen import Model
 from ..model.gates import GateDefinition
 from ..model.labels import Label
 from ..model.network import BaseNetwork, frozen
+from ..model.separation import Names
 from ..model.tables import Table
 from ..node.message import Message
 from ..node.tables import checked_for
-from ..options import TASKS, PropagateOptions, check_settings
+from ..options import TASKS, PropagateOptions, Settings, check_settings
 from ..simulator.blocking import Action, TaskThread, run_blocking
 from ..simulator.faults import Faults
 from ..simulator.free_run import FreeRun
@@ -29,6 +32,7 @@ from ..system.collector import collecting_rarely
 from ..system.event_loops import require_trio
 from ..system.memory import within_memory
 from .result import Result
+from .targets import answer_query
 
 T = TypeVar("T")
 
@@ -36,26 +40,34 @@ T = TypeVar("T")
 @within_memory
 @collecting_rarely
 def propagate(
-    net: BaseNetwork, evidence: Evidence | None = None, **options: Unpack[PropagateOptions]
+    net: BaseNetwork,
+    evidence: Evidence | None = None,
+    *,
+    targets: Names | None = None,
+    **options: Unpack[PropagateOptions],
 ) -> Result:
-    """Every variable's belief, from one trio task per node. Exact unless ``method`` says otherwise."""
-    model = frozen(net)
-    settings = check_settings(TASKS, options)
-    findings = check_evidence(model, evidence)
+    """The belief of every variable, or of the ``targets``, from one trio task per node.
+
+    It is exact unless ``method`` says otherwise.
+    """
+    return answer_query(_on_tasks, net, check_settings(TASKS, options), evidence, targets)
+
+
+def _on_tasks(model: Model, settings: Settings, findings: Findings, only: int | None) -> Answer:
     scripted = {v for news in scripted_evidence(model, settings.links).values() for v in news}
     if settings.method == "cutset":
         if scripted:
             raise OptionError('the method "cutset" cannot follow scripted observations; "auto" is exact too')
         from ..methods.conditioning import CutsetSolver
 
-        return Result(CutsetSolver(model, settings, findings).solve(findings))
+        return CutsetSolver(model, settings, findings).solve(findings)
     lasting = {v: finding for v, finding in findings.items() if v not in scripted}
     method, graph = plan(model, settings, lasting)
     if settings.workers:
         from ..cluster.ray.propagation import propagate_on_workers
 
-        return Result(propagate_on_workers(method, graph, settings, findings))
-    return Result(run_tasks(method, graph, settings, findings))
+        return propagate_on_workers(method, graph, settings, findings)
+    return run_tasks(method, graph, settings, findings)
 
 
 class _Live:

@@ -28,6 +28,7 @@ COMMANDS = (
     "dsep",
     "eliminate",
     "sample",
+    "fit",
     "certainty",
     "build",
     "bench",

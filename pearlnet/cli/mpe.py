@@ -19,6 +19,7 @@ from .common import (
     read_evidence,
 )
 from .flags import flag_for, read_options, several
+from .names import read_names
 
 _OPTIONS = ("max_memory", "damping", "schedule", "tol", "max_rounds", "start", "seed", "accelerate")
 
@@ -26,17 +27,20 @@ _OPTIONS = ("max_memory", "damping", "schedule", "tol", "max_rounds", "start", "
 @click.command()
 @network_argument
 @evidence_option
+@click.option("-q", "--query", multiple=True, metavar="NAME", help="Only these; the rest are summed out.")
 @flag_for("method", help="auto, which is exact, or loopy, which is approximate.")
 @several(*map(flag_for, _OPTIONS))
 @json_option
-def command(network: str, evidence: tuple[str, ...], as_json: bool, **typed: Any) -> None:
-    """Find the most probable joint state of all the variables.
+def command(
+    network: str, evidence: tuple[str, ...], query: tuple[str, ...], as_json: bool, **typed: Any
+) -> None:
+    """Find the most probable joint state of all the variables, or of some.
 
     Try: pearlnet mpe flu -e Temp=high
     """
     net = open_network(network)
     observed = read_evidence(net, evidence)
-    best = most_probable(net, observed, **read_options(typed))
+    best = most_probable(net, observed, variables=read_names(net, query) or None, **read_options(typed))
     if as_json:
         log_probability = best.log_probability if best.log_probability > -math.inf else None
         echo_json({"states": best.states, "log_probability": log_probability, "status": best.status})

@@ -46,6 +46,13 @@ def load_evidence(path: FilePath) -> dict[str, str]:
 
 def save(net: Network, path: FilePath) -> None:
     """Write a network as .bif, .xdsl or .uai, gzipped if .gz follows. A failure changes nothing."""
+    data = file_contents(net, path)
+    with replacing(path) as file:
+        file.write(data)
+
+
+def file_contents(net: Network, path: FilePath) -> bytes | bytearray:
+    """What ``save`` would write."""
     with naming(path, "cannot write"):
         if not isinstance(net, Network):
             raise FormatError(f"expected a Network, but got a {type(net).__name__}")
@@ -53,9 +60,7 @@ def save(net: Network, path: FilePath) -> None:
             raise FormatError(f"the suffix must be one of {', '.join(_WRITERS)}, with or without .gz")
         if not len(net):
             raise FormatError("the network has no variables")
-        data = _encode(_WRITERS[_suffix(path)](net), path)
-    with replacing(path) as file:
-        file.write(data)
+        return _encode(_WRITERS[_suffix(path)](net), path)
 
 
 def save_marginals(result: Mapping[str, Mapping[str, float]], path: FilePath) -> None:

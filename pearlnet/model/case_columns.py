@@ -1,6 +1,6 @@
 """From columns of labels to evidence. Each distinct label in a column is checked once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import EvidenceError, PearlnetError, UnknownName, hint, listing, nearest
+from ..numerics.arrays import Floats
 from .cases import Chunk, Column, look_up
-from .evidence import Finding, check_observation
+from .evidence import Finding, check_observation, weights_of
 from .frozen import Model
 from .labels import spell
 from .spelling import Speller
@@ -114,6 +115,36 @@ class Encoder:
             if any([meaning(variable, cell) is not None for cell in cells[:_SAMPLE]]):  # noqa: C419 (all must fit)
                 return close
         return None
+
+
+def kept_names(keep: Iterable[str] | None) -> list[str]:
+    """The option ``keep``, which may be one name."""
+    return [*map(spell, [keep] if isinstance(keep, str) else () if keep is None else keep)]
+
+
+def check_kept(kept: Sequence[str], columns: Collection[str]) -> None:
+    """Misspelt, it would let the truth that was meant to be held back in as evidence."""
+    for name in kept:
+        if name not in columns:
+            raise UnknownName(f"there is no column {name!r} to keep; {hint(name, sorted(columns))}")
+
+
+def case_weights(model: Model, observed: dict[int, Observed], count: int) -> tuple[NDArray[Any], Floats]:
+    """Packed weights shaped (states, cases), and for each case the log of what was divided out."""
+    soft = any(isinstance(m, Finding) for column in observed.values() for m in column.meanings)
+    # A byte a weight, with the cases adjacent, is several times quicker to fill than the solver's layout.
+    weights = np.ones((model.state_at[-1], count), float if soft else bool)
+    log_scale = np.zeros(count)
+    for v, (codes, meanings) in observed.items():
+        own = weights[model.state_at[v] : model.state_at[v + 1]]
+        if soft:
+            own[:] = np.array([weights_of(m, len(own)) for m in meanings])[codes].T
+            log_scale += np.array([m.log_scale if isinstance(m, Finding) else 0.0 for m in meanings])[codes]
+        else:
+            states = np.array([-1 if m is None else m for m in meanings], np.int32).take(codes)
+            np.equal(np.arange(len(own), dtype=np.int32)[:, None], states, out=own)
+            own |= states < 0
+    return weights, log_scale
 
 
 def meaning(variable: Variable, cell: Any) -> Meaning:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
 from ..errors import ModelError, TooLarge, UnknownName, hint
 from ..numerics.arrays import Floats
 from .frozen import Model, Position
 from .gates import GateDefinition
 from .labels import Label, spell, spell_distinct
+from .parts import Definition, family_of, forced, number_of
 from .tables import Checked, Table, conditional_table, potential_table
 from .variables import Gate, Potential, Variable
 
@@ -61,6 +62,25 @@ class BaseNetwork:
         twin._variables = self._variables.copy()
         twin._factors = self._factors.copy()
         twin.positions = self.positions.copy()
+        return twin
+
+    def with_table(self, name: Label, cpt: Table | GateDefinition) -> Self:
+        """A new network in which a variable or a factor has this table, given as it is to ``add``."""
+        model = self.freeze()
+        return self.with_parts([family_of(model, number_of(model, name)).checked(cpt)])
+
+    def do(self, states: Mapping[Any, Label]) -> Self:
+        """A new network in which these variables are cut from their parents and forced into these states."""
+        return self.with_parts(forced(self.freeze(), states))
+
+    def with_parts(self, parts: Iterable[Definition]) -> Self:
+        """A new network in which these, already checked, replace the variables or factors of their names."""
+        twin = self.__copy__()
+        for part in parts:
+            if isinstance(part, Variable):
+                twin._variables[part.name] = part
+            else:
+                twin._factors[part.name] = part
         return twin
 
     def __repr__(self) -> str:

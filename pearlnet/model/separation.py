@@ -50,9 +50,14 @@ def _is_evidence(given: object) -> TypeGuard[Evidence]:
 
 def numbers_of(model: Model, names: Names) -> list[int]:
     """The numbers of one variable or of several, in order."""
+    return [model.number(name) for name in listed(names)]
+
+
+def listed(names: Names) -> Iterable[Label]:
+    """One name or several, in order."""
     if isinstance(names, str) or not isinstance(names, Iterable):
-        return [model.number(names)]
-    return [model.number(name) for name in (sorted(names, key=str) if isinstance(names, set) else names)]
+        return [names]
+    return sorted(names, key=str) if isinstance(names, set) else names
 
 
 def relevant(model: Model, variables: Iterable[int]) -> set[int]:

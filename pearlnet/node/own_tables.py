@@ -12,13 +12,14 @@ from ..graphs.pearl_graph import PearlGraph
 from ..model.frozen import Model
 from ..model.gates import GateDefinition
 from ..model.labels import Label, spell
+from ..model.parts import Definition, Family, family_of
 from ..model.tables import Table
 from ..model.variables import Variable
 from ..numerics.arrays import Floats
 from ..rules.pearl import reserve_scratch
 from ..rules.spec import AT, CLIQUE, FIRST_PARENT, RULE, SLOTS
 from .events import NewTable
-from .tables import Definition, Family, family_of, is_split, table_of
+from .tables import is_split, table_of
 from .zeros import has_zeros
 
 

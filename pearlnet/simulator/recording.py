@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ..graphs.graph import Graph
 from ..model.evidence import Finding
+from ..model.parts import Definition
 from ..node.events import Event
 from ..node.message import Message
 from ..node.node import ASYNCHRONOUSLY, NodeSettings
-from ..node.tables import Definition
 from ..node.zeros import Zeros
 from ..numerics.arrays import Floats
 from .dispatch import Actor

@@ -12,11 +12,12 @@ from ..convergence.snapshot import Snapshot
 from ..convergence.stopping import starting_inboxes
 from ..graphs.graph import Graph
 from ..model.evidence import Finding, Findings, weights_of
+from ..model.parts import Definition
 from ..node.events import EVIDENCE, TABLE, Event, NewTable
 from ..node.message import Message
 from ..node.node import BY_PEARLS_RULE, NodeSettings
 from ..node.program import own_programs
-from ..node.tables import Definition, graph_with, holders_of, table_of
+from ..node.tables import graph_with, holders_of, table_of
 from ..node.zeros import has_zeros, withdraws_a_zero
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints

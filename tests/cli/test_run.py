@@ -157,7 +157,7 @@ def test_what_only_one_method_finds_is_shown():
     (name,) = found["cutset"]
     weights = {row["states"][0]: row["weight"] for row in found["cutset_weights"]}
     assert weights == pytest.approx(found["beliefs"][name])
-    assert f"{weights['yes']:.6f}" in cli("run oscillator -e S0=yes --method cutset -q S0").stdout
+    assert f"{weights['yes']:.6f}" in cli("run oscillator -e S0=yes --method cutset").stdout
     assert "±" in cli("run rain --method gibbs --samples 200").stdout
     assert "free energy" in cli("run oscillator --method loopy --track").stdout
 

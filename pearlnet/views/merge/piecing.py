@@ -13,12 +13,12 @@ import numpy as np
 from ...errors import FormatError
 from ...graphs.pearl_graph import PearlGraph
 from ...model.frozen import Model
+from ...model.parts import Definition
 from ...model.variables import Potential, Variable
 from ...node import local
 from ...node.lone_cluster import Cluster, Scope
 from ...node.mailbox import DOUBLE, Port
 from ...node.node import Node
-from ...node.tables import Definition
 from ..record import outline
 from ..record.outline import Edge, Outline, Table, Vertex, outline_of, tables_of
 

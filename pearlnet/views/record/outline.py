@@ -13,7 +13,8 @@ from ...graphs.clique_blocks import FREE
 from ...graphs.clusters import ClusterGraph
 from ...graphs.graph import NO_PEER, Graph
 from ...model.frozen import Families, Model, Position
-from ...node.tables import Definition, chain_of, number_of, redefined, without_new_links
+from ...model.parts import Definition, chain_of, number_of, redefined
+from ...node.tables import without_new_links
 
 Index = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 #: See ``numerics.packing``. Rounding can take a sum of probabilities a little past 1.

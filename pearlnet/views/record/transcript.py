@@ -13,9 +13,9 @@ import numpy as np
 from ...answer import Answer, Status
 from ...graphs.graph import NO_PEER, Graph
 from ...model.evidence import weights_of
+from ...model.parts import Definition
 from ...node.events import FORGET, TABLE, TIMER
 from ...node.message import Message
-from ...node.tables import Definition
 from ...numerics.arrays import Floats
 from ...rules.choice import SUM_PRODUCT
 from ...rules.damping import ADAPTIVE
