@@ -12,10 +12,10 @@ from ..answer import Solver, Status
 from ..compiled.exact import ExactSolver
 from ..convergence.loopy_solver import LoopySolver
 from ..convergence.many_cases import ManyCases
-from ..errors import ImpossibleEvidence, TooLarge, UnknownName, hint
-from ..model.case_columns import Encoder, Observed
+from ..errors import ImpossibleEvidence, TooLarge
+from ..model.case_columns import Encoder, Observed, case_weights, check_kept, kept_names
 from ..model.cases import CaseSource, Column, chunks_of, is_frame
-from ..model.evidence import Finding, Findings, weights_of
+from ..model.evidence import Findings
 from ..model.frozen import Model
 from ..model.labels import Label, spell
 from ..model.likelihoods import Likelihoods
@@ -110,9 +110,9 @@ def stream_cases(
     model: Model, solver: Solver, settings: Settings, cases: Any, keep: Collection[str]
 ) -> Iterator[Batch]:
     """Answer the cases a chunk at a time, reading no further ahead than that."""
-    kept = [*map(spell, [keep] if isinstance(keep, str) else () if keep is None else keep)]
+    kept = kept_names(keep)
     if isinstance(cases, Likelihoods):
-        _check_kept(kept, ())
+        check_kept(kept, ())
         yield from _stream_likelihoods(model, solver, settings, cases)
         return
     encoder = Encoder(model, kept)
@@ -120,17 +120,18 @@ def stream_cases(
     for chunk in chunks_of(cases, _chunk_size(model, solver, settings.max_memory)):
         seen.update(spell(column.name) for column in chunk.columns)
         if is_frame(cases) or isinstance(cases, CaseSource):  # a later dict may have more keys
-            _check_kept(kept, seen)
+            check_kept(kept, seen)
         observed, others = encoder.split(chunk)
         count = len(chunk.places)
         index = chunk.places if is_frame(cases) else None
         if together := _takes_together(solver, count):
-            found = _side_by_side(together, *_weights(model, observed, count), settings)
+            weights, log_scale = case_weights(model, observed, count)
+            found = _side_by_side(together, weights.T, log_scale, settings)
         else:
             found = _one_by_one(model, solver, _findings(observed, count), count)
         yield Batch(model, *found, _carried(others, count), index)
     if seen:
-        _check_kept(kept, seen)
+        check_kept(kept, seen)
 
 
 def _stream_likelihoods(
@@ -151,13 +152,6 @@ def _takes_together(solver: Solver, count: int) -> ExactSolver | ManyCases | Non
     if isinstance(solver, LoopySolver) and solver.in_lanes and solver.in_lanes.pays(count):
         return solver.in_lanes
     return solver if isinstance(solver, ExactSolver) else None
-
-
-def _check_kept(kept: Sequence[str], columns: Collection[str]) -> None:
-    """Misspelt, it would let the truth that was meant to be held back in as evidence."""
-    for name in kept:
-        if name not in columns:
-            raise UnknownName(f"there is no column {name!r} to keep; {hint(name, sorted(columns))}")
 
 
 def _check_room(model: Model, cases: int) -> None:
@@ -181,24 +175,6 @@ def _chunk_size(model: Model, solver: Solver, max_memory: float) -> int:
     usual = _FEWEST_CASES * max(1, int(fitting / _FEWEST_CASES))
     allowed = min(usual, _CHUNK_SHARE * max_memory / _BYTES_PER_CELL / states)
     return LANES * max(1, int(allowed / LANES))
-
-
-def _weights(model: Model, observed: dict[int, Observed], count: int) -> tuple[NDArray[Any], Floats]:
-    """By case: the packed weight of every state, and the log of what was divided out."""
-    soft = any(isinstance(m, Finding) for column in observed.values() for m in column.meanings)
-    # A byte a weight, with the cases adjacent, is several times quicker to fill than the solver's layout.
-    weights = np.ones((model.state_at[-1], count), float if soft else bool)
-    log_scale = np.zeros(count)
-    for v, (codes, meanings) in observed.items():
-        own = weights[model.state_at[v] : model.state_at[v + 1]]
-        if soft:
-            own[:] = np.array([weights_of(m, len(own)) for m in meanings])[codes].T
-            log_scale += np.array([m.log_scale if isinstance(m, Finding) else 0.0 for m in meanings])[codes]
-        else:
-            states = np.array([-1 if m is None else m for m in meanings], np.int32).take(codes)
-            np.equal(np.arange(len(own), dtype=np.int32)[:, None], states, out=own)
-            own |= states < 0
-    return weights.T, log_scale
 
 
 def _findings(observed: dict[int, Observed], count: int) -> Iterator[Findings]:

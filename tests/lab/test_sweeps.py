@@ -65,7 +65,7 @@ def test_a_method_goes_without_what_it_cannot_use():
 
 def test_every_parameter_has_a_column_and_goes_to_its_own_families():
     problems = list_problems(list(FAMILIES), {"coupling": [1, 2]}, ["auto"])
-    assert len(problems) == len(FAMILIES) + 1
+    assert len(problems) == len(FAMILIES) + 2  # spin_glass and denoising each take both couplings
     assert {name for problem in problems for name, _ in problem.arguments} == {"size", *PARAMETERS}
 
 

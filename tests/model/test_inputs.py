@@ -9,7 +9,7 @@ import pytest
 
 import pearlnet as pn
 from pearlnet import errors
-from pearlnet.cluster.mqtt import topics
+from pearlnet.cluster.mqtt import payloads
 from pearlnet.model import spelling
 
 BLANKS = [None, float("nan"), np.float32("nan"), pd.NA, pd.NaT, "", "  "]
@@ -37,7 +37,7 @@ def test_a_blank_is_not_observed(blank):
     node.observe("None")
     node.observe(blank)
     assert np.asarray(node.evidence).tolist() == [1, 1, 1]
-    assert topics.write_evidence(net["Accident"], blank) == topics.NO_EVIDENCE
+    assert payloads.write_evidence(net["Accident"], blank) == payloads.NO_EVIDENCE
     with pytest.raises(pn.EvidenceError, match="blank"):
         pn.infer(net, {"Accident": [blank, "nan"]})
 
