@@ -7,7 +7,7 @@ import numpy as np
 from ..api.network import Network
 from ..model.gates import NoisyOr
 
-__all__ = ["ALL", "elimination", "fever", "fire", "flu", "oscillator", "rain", "sprinkler"]
+__all__ = ["ALL", "asia", "cloudy", "elimination", "fever", "fire", "flu", "oscillator", "rain", "sprinkler"]
 
 
 def flu() -> Network:
@@ -79,8 +79,33 @@ def oscillator() -> Network:
     return net
 
 
+def cloudy() -> Network:
+    """Clouds bring rain and keep the sprinkler off, and either wets the grass: the smallest loop."""
+    net = Network("cloudy")  # the figures of Russell and Norvig, Artificial Intelligence: A Modern Approach
+    _add(net, "Cloudy", [], 0.5)
+    _add(net, "Sprinkler", ["Cloudy"], 0.1, 0.5)
+    _add(net, "Rain", ["Cloudy"], 0.8, 0.2)
+    _add(net, "Wet", ["Sprinkler", "Rain"], 0.99, 0.9, 0.9, 0.0)
+    return net
+
+
+def asia() -> Network:
+    """Lauritzen and Spiegelhalter's chest clinic (1988), the usual example of a junction tree."""
+    net = Network("asia")
+    _add(net, "Asia", [], 0.01)
+    _add(net, "Smoking", [], 0.5)
+    _add(net, "Tuberculosis", ["Asia"], 0.05, 0.01)
+    _add(net, "Cancer", ["Smoking"], 0.1, 0.01)
+    _add(net, "Bronchitis", ["Smoking"], 0.6, 0.3)
+    _add(net, "Either", ["Tuberculosis", "Cancer"], 1.0, 1.0, 1.0, 0.0)
+    _add(net, "XRay", ["Either"], 0.98, 0.05)
+    _add(net, "Dyspnoea", ["Either", "Bronchitis"], 0.9, 0.7, 0.8, 0.1)
+    return net
+
+
 ALL: dict[str, Callable[[], Network]] = {
-    build.__name__: build for build in (flu, elimination, rain, sprinkler, fire, fever, oscillator)
+    build.__name__: build
+    for build in (flu, elimination, rain, sprinkler, fire, fever, oscillator, cloudy, asia)
 }
 
 
