@@ -1,13 +1,12 @@
 """``pearlnet dsep``."""
 
-from itertools import pairwise
-
 import click
 
-from ..api.network import Network
-from ..model.separation import active_path
+from ..model.separation import question_of, with_arrows
+from ..teaching.trails import MOST_PATHS, Paths
 from .common import echo, echo_json, json_option, network_argument, open_network
 from .names import read_names
+from .worksheets import picture_options, save_picture
 
 
 @click.command()
@@ -15,8 +14,21 @@ from .names import read_names
 @click.argument("first")
 @click.argument("second")
 @click.option("-g", "--given", multiple=True, metavar="NAMES", help="Variables that are known.")
+@click.option("--paths", "listed", is_flag=True, help="List each path, with what blocks or opens it.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help=f"Paths to list.  [default: {MOST_PATHS}]")
+@picture_options("a path's number, or open")
 @json_option
-def command(network: str, first: str, second: str, given: tuple[str, ...], as_json: bool) -> None:
+def command(
+    network: str,
+    first: str,
+    second: str,
+    given: tuple[str, ...],
+    listed: bool,
+    limit: int | None,
+    svg: str | None,
+    picture: str | None,
+    as_json: bool,
+) -> None:
     """Test d-separation, and show an open path if there is one.
 
     FIRST and SECOND are each a variable, or several between commas.
@@ -24,15 +36,24 @@ def command(network: str, first: str, second: str, given: tuple[str, ...], as_js
     Try: pearlnet dsep flu Flu Pneumonia --given Temp
     """
     net = open_network(network)
-    path = active_path(net, read_names(net, [first]), read_names(net, [second]), read_names(net, given))
+    model = net.freeze()
+    question = question_of(model, read_names(net, [first]), read_names(net, [second]), read_names(net, given))
+    route = question.open_path()
+    answer: dict[str, object] = {
+        "separated": route is None,
+        "path": route and [model.names[v] for v in route],
+    }
+    lines = ["d-separated" if route is None else f"not d-separated: {with_arrows(model, route)}"]
+    if listed or limit or svg or picture:
+        found = Paths(question, limit or MOST_PATHS)
+        save_picture(found, network, svg, picture)
+        lines = found.table(None).split("\n")
+        answer["complete"] = found.complete
+        answer["paths"] = [
+            {"names": path.names, "open": path.is_open, "junctions": [j._asdict() for j in path.junctions]}
+            for path in found
+        ]
     if as_json:
-        echo_json({"separated": path is None, "path": path})
+        echo_json(answer)
     else:
-        echo("d-separated" if path is None else f"not d-separated: {_with_arrows(net, path)}")
-
-
-def _with_arrows(net: Network, path: list[str]) -> str:
-    def arrow(a: str, b: str) -> str:
-        return "--" if a in net.factors or b in net.factors else "->" if a in net[b].parents else "<-"
-
-    return path[0] + "".join(f" {arrow(a, b)} {b}" for a, b in pairwise(path))
+        echo(*lines)

@@ -1,9 +1,12 @@
 """``pearlnet eliminate``."""
 
+from textwrap import indent
+
 import click
 import numpy as np
 
 from ..methods.elimination import eliminate
+from ..methods.factor import Factor
 from ..views.text import columns, first_few, from_log
 from .common import (
     echo,
@@ -25,6 +28,8 @@ _MOST_NAMES = 20
 @evidence_option
 @click.option("--order", multiple=True, metavar="NAMES", help="Variables to sum out first, between commas.")
 @click.option("--trace", is_flag=True, help="Show each step and the factor that it makes.")
+@click.option("--products", is_flag=True, help="Show each step's product too, before it is summed.")
+@click.option("--no-prune", is_flag=True, help="Sum out the barren variables too, instead of dropping them.")
 @json_option
 def command(
     network: str,
@@ -32,6 +37,8 @@ def command(
     evidence: tuple[str, ...],
     order: tuple[str, ...],
     trace: bool,
+    products: bool,
+    no_prune: bool,
     as_json: bool,
 ) -> None:
     """Find a joint distribution by variable elimination.
@@ -39,17 +46,18 @@ def command(
     Try: pearlnet eliminate elimination X2 -e X4=yes --order X1,X3 --trace
     """
     net = open_network(network)
-    found = eliminate(net, read_names(net, query), read_evidence(net, evidence), order=read_names(net, order))
+    observed = read_evidence(net, evidence)
+    found = eliminate(net, read_names(net, query), observed, order=read_names(net, order), prune=not no_prune)
+    trace |= products
     if as_json:
         steps = [
             {"variable": s.variable, "factors": [f.name for f in s.factors], "result": s.result.name}
+            | ({"product": _as_json(s.product), "sum": _as_json(s.result)} if products else {})
             for s in found.trace
         ]
         echo_json(
             {
-                "variables": found.variables,
-                "states": found.states,
-                "table": np.asarray(found).tolist(),
+                **_as_json(found),
                 "log_evidence": found.log_evidence,
                 "order": found.order,
                 "pruned": found.pruned,
@@ -60,8 +68,18 @@ def command(
     if trace and found.pruned:
         echo(f"barren, so left out: {first_few(found.pruned, _MOST_NAMES)}")
     if trace and found.trace:
-        echo(*repr(found.trace).split("\n"), "")
+        echo(*found.trace.table(products=products).split("\n"), "")
+    if products:
+        echo(
+            "multiply what is left, and then normalise",
+            *indent(repr(found.unnormalised), "    ").split("\n"),
+            "",
+        )
     rows = ([*labels, f"{p:.6g}"] for labels, p in zip(found, np.asarray(found).flat, strict=True))
     echo(*columns([[*found.variables, found.name], *rows]))
     if evidence:
         echo(f"{'P' if net.freeze().is_bayesian else 'Z'}(evidence) {from_log(found.log_evidence)}")
+
+
+def _as_json(factor: Factor) -> dict[str, object]:
+    return {"variables": factor.variables, "states": factor.states, "table": np.asarray(factor).tolist()}

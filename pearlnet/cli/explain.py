@@ -15,8 +15,13 @@ from .logs import explanation
 @common.network_argument
 @click.argument("what", nargs=-1, required=True)
 @common.evidence_option
+@click.option(
+    "--unnormalised", is_flag=True, help="Write messages as textbooks do, so that a leaf sends (1, 1)."
+)
 @inference_options
-def command(network: str, what: tuple[str, ...], evidence: tuple[str, ...], **typed: Any) -> None:
+def command(
+    network: str, what: tuple[str, ...], evidence: tuple[str, ...], unnormalised: bool, **typed: Any
+) -> None:
     """Work out a belief or a message, with the actual numbers.
 
     NETWORK is a file, an example, or a saved log (.jsonl). Each WHAT is a variable, or the number of a
@@ -27,13 +32,15 @@ def command(network: str, what: tuple[str, ...], evidence: tuple[str, ...], **ty
         if options or evidence:
             raise OptionError("a saved log is of a finished run, so it takes no evidence or options")
         log = Log.load(network)
-        explained = [explanation(each, log.explain, log) for each in what]
+        explained = [explanation(each, log.explain, log, normalise=not unnormalised) for each in what]
         status = log.status
     else:
         runtime = choose_runtime(options, compiled=[], tasks=[])
         net = common.open_network(network)
         result = solve(runtime, net, common.read_evidence(net, evidence), options)
-        explained = [explanation(each, result.explain, result.log) for each in what]
+        explained = [
+            explanation(each, result.explain, result.log, normalise=not unnormalised) for each in what
+        ]
         status = result.status
     click.echo("\n\n".join([*map(repr, explained), f"The run's status is {status}."]))
     common.exit_for(status)

@@ -19,11 +19,13 @@ from ..model.evidence import Findings, check_evidence
 from ..model.frozen import Model
 from ..model.network import frozen
 from ..options import COMPILED, TASKS, Settings, check_settings
-from ..views.text import columns, count, first_few
+from ..teaching.parameters import FreeParameters
+from ..views.text import columns, count, first_few, large_number
 from . import common
 from .flags import flag_for
 
 _MOST_NAMED = 8
+_EXACT_IN_JSON = 2**53
 
 
 @click.command()
@@ -65,6 +67,8 @@ def command(
 
 
 def _facts(model: Model, graph: PearlGraph) -> dict[str, Any]:
+    parameters = FreeParameters(model)
+    joint = parameters.full_joint
     return {
         "name": model.name,
         "variables": len(model.variables),
@@ -74,6 +78,8 @@ def _facts(model: Model, graph: PearlGraph) -> dict[str, Any]:
         "most_states": max(model.cards),
         "most_parents": max(len(variable.parents) for variable in model.variables),
         "table_entries": len(model.families.tables),
+        "free_parameters": parameters.total,
+        "in_the_full_joint": joint if joint < _EXACT_IN_JSON else large_number(joint),
         "components": int(graph.wiring.components),
         "loops": int(graph.wiring.loops),
     }

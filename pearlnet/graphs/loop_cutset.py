@@ -11,7 +11,9 @@ import random
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from ..errors import OptionError, listing
 from ..model.frozen import Model
+from ..model.separation import Names, distinct_numbers
 from ..model.variables import Variable
 
 _FEWEST_TRIES = 16
@@ -22,10 +24,7 @@ _SEARCH_EDGES = 100_000  # visited in all the tries together
 def loop_cutset(model: Model, counts: Sequence[int]) -> list[int]:
     """A cutset with few joint states, when variable v has ``counts[v]`` possible. The same every time."""
     n = len(model.variables)
-    neighbours = [{n + f for f in (v, *model.children[v])} for v in range(n)]
-    neighbours += [set(scope) for scope in model.scopes]
-    core = dict(enumerate(neighbours))
-    _remove(core, [vertex for vertex, around in core.items() if len(around) <= 1])
+    core = _core(model)
     chance = random.Random(0).random
     weights = [math.log(count) for count in counts]
     edges = sum(map(len, core.values()))
@@ -38,6 +37,23 @@ def loop_cutset(model: Model, counts: Sequence[int]) -> list[int]:
         cutset = _without_needless(core, _greedy(core, noisy))
         best = min(best, (math.prod(counts[v] for v in cutset), len(cutset), sorted(cutset)))
     return best[2]
+
+
+def given_cutset(model: Model, names: Names, counts: Sequence[int]) -> list[int]:
+    """A user's cutset, and after it those variables with only one possible state that it needs as well."""
+    chosen = distinct_numbers(model, names, "the cutset")
+    cut = {*chosen, *(v for v, count in enumerate(counts) if count == 1)}
+    left = _core(model)
+    _remove(left, list(cut))
+    if left:
+        loop = [model.names[v] for v in _loop_in(left) if v < len(model.variables)]
+        raise OptionError(
+            f"the cutset ({listing(model.names[v] for v in chosen)}) leaves a loop; add one of "
+            f"{listing(loop, 12)}. A variable does not cut a loop at which both arcs point to it"
+        )
+    core = _core(model)
+    _remove(core, chosen.copy())
+    return chosen + sorted(_without_needless(core, sorted(cut & core.keys())))
 
 
 def cut_model(model: Model, cutset: Collection[int]) -> tuple[Model, list[int]]:
@@ -71,7 +87,30 @@ def cut_model(model: Model, cutset: Collection[int]) -> tuple[Model, list[int]]:
             origins.append(f)
         else:
             factors.append(replace(model.factors[f - len(model.variables)], variables=tuple(parents)))
-    return Model(model.name, variables, factors), origins
+    polytree = Model(model.name, variables, factors)
+    polytree.positions = model.positions
+    return polytree, origins
+
+
+def _core(model: Model) -> dict[int, set[int]]:
+    """The graph of variables and then families, without the trees that hang from its loops."""
+    n = len(model.variables)
+    neighbours = [{n + f for f in (v, *model.children[v])} for v in range(n)]
+    neighbours += [set(scope) for scope in model.scopes]
+    core = dict(enumerate(neighbours))
+    _remove(core, [vertex for vertex, around in core.items() if len(around) <= 1])
+    return core
+
+
+def _loop_in(core: dict[int, set[int]]) -> list[int]:
+    """Walk on without turning back. There is no leaf, so the walk must meet itself."""
+    steps: dict[int, int] = {}
+    before = -1
+    vertex = min(core)
+    while vertex not in steps:
+        steps[vertex] = len(steps)
+        before, vertex = vertex, min(core[vertex] - {before})
+    return sorted(list(steps)[steps[vertex] :])
 
 
 def _remove(graph: dict[int, set[int]], doomed: list[int]) -> None:

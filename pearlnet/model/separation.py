@@ -1,9 +1,11 @@
 """d-separation by Bayes ball, in time linear in the arcs. A factor acts as an observed child."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
-from typing import TypeGuard
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeGuard
 
+from ..errors import OptionError
 from .evidence import Evidence, check_evidence
 from .frozen import Model
 from .labelled import labels_of
@@ -29,17 +31,46 @@ def active_path(
 ) -> list[str] | None:
     """The names along a shortest path that ``given`` leaves open, or None if the two are d-separated."""
     model = frozen(net)
-    if _is_evidence(given):  # soft evidence is an observed child: it opens paths and blocks none
+    path = question_of(model, first, second, given).open_path()
+    return None if path is None else [model.names[v] for v in path]
+
+
+class Question(NamedTuple):
+    """Whether ``sources`` and ``targets`` are d-separated. Neither holds a variable that is ``known``."""
+
+    model: Model
+    sources: list[int]
+    targets: set[int]
+    known: set[int]
+    touched: set[int]  #: by any evidence; the soft kind is an observed child, which opens and never blocks
+    known_ends: list[int]  #: those that were asked about, but are known
+
+    def open_path(self) -> list[int] | None:
+        return _roll(self.model, self.sources, self.targets, self.known, relevant(self.model, self.touched))
+
+
+def question_of(model: Model, first: Names, second: Names, given: Names | Evidence | None) -> Question:
+    if _is_evidence(given):
         findings = check_evidence(model, given)
-        touched = list(findings)
+        touched = set(findings)
         known = {v for v, finding in findings.items() if isinstance(finding, int)}
     else:
-        touched = numbers_of(model, () if given is None else given)
-        known = set(touched)
-    sources = [v for v in numbers_of(model, first) if v not in known]
-    targets = set(numbers_of(model, second)) - known
-    path = _roll(model, sources, targets, known, relevant(model, touched))
-    return None if path is None else [model.names[v] for v in path]
+        touched = known = set(numbers_of(model, () if given is None else given))
+    sources = list(dict.fromkeys(numbers_of(model, first)))
+    targets = set(numbers_of(model, second))
+    known_ends = sorted(known & {*sources, *targets})
+    return Question(
+        model, [v for v in sources if v not in known], targets - known, known, touched, known_ends
+    )
+
+
+def with_arrows(model: Model, path: Sequence[int]) -> str:
+    """A path as ``A -> B <- C``. The link to a factor has no direction."""
+
+    def arrow(a: int, b: int) -> str:
+        return "--" if max(a, b) >= len(model.variables) else "->" if a in model.parents(b) else "<-"
+
+    return model.names[path[0]] + "".join(f" {arrow(a, b)} {model.names[b]}" for a, b in pairwise(path))
 
 
 def _is_evidence(given: object) -> TypeGuard[Evidence]:
@@ -53,6 +84,15 @@ def numbers_of(model: Model, names: Names) -> list[int]:
     if isinstance(names, str) or not isinstance(names, Iterable):
         return [model.number(names)]
     return [model.number(name) for name in (sorted(names, key=str) if isinstance(names, set) else names)]
+
+
+def distinct_numbers(model: Model, names: Names, what: str) -> list[int]:
+    """``numbers_of`` the variables in an option, which must not list one twice."""
+    numbers = numbers_of(model, names)
+    if len(set(numbers)) < len(numbers):
+        twice = next(v for i, v in enumerate(numbers) if v in numbers[:i])
+        raise OptionError(f"{what} lists {model.names[twice]} twice")
+    return numbers
 
 
 def relevant(model: Model, variables: Iterable[int]) -> set[int]:

@@ -1,0 +1,226 @@
+"""d-separation as it is done by hand: each path, and what blocks or opens it."""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
+from itertools import islice, pairwise
+from numbers import Integral
+from typing import Literal, NamedTuple
+
+from ..errors import OptionError, printable
+from ..model.evidence import Evidence
+from ..model.frozen import Model
+from ..model.network import BaseNetwork, frozen
+from ..model.separation import Names, Question, question_of, with_arrows
+from ..views.text import count, first_few
+from .drawing import marked_network
+from .worksheet import MOST_NAMES, Illustrated, Section
+
+MOST_PATHS = 20
+
+
+class Junction(NamedTuple):
+    """A node inside a path, where two of its arcs meet."""
+
+    name: str
+    kind: Literal["chain", "fork", "collider", "factor"]
+    blocks: bool
+    reason: str
+
+
+class Path(NamedTuple):
+    """It is open unless one of its ``junctions`` blocks it."""
+
+    names: tuple[str, ...]
+    arrows: str  #: the same, as in ``A -> B <- C``
+    junctions: tuple[Junction, ...]
+
+    @property
+    def blocked_by(self) -> list[str]:
+        return [junction.name for junction in self.junctions if junction.blocks]
+
+    @property
+    def is_open(self) -> bool:
+        return not self.blocked_by
+
+    def __repr__(self) -> str:
+        verdict = "open" if self.is_open else f"blocked at {', '.join(self.blocked_by)}"
+        return printable(f"<{self.arrows}: {verdict}>")
+
+
+def paths(
+    net: BaseNetwork,
+    first: Names,
+    second: Names,
+    given: Names | Evidence | None = (),
+    *,
+    limit: int = MOST_PATHS,
+) -> "Paths":
+    """Each path between ``first`` and ``second``, shortest first, with what blocks or opens it.
+
+    The arguments are those of ``d_separated``. Of more than ``limit`` paths the shortest are listed,
+    and an open one too if there is any.
+    """
+    if not (isinstance(limit, Integral) and limit >= 1):
+        raise OptionError(f"limit must be a whole number from 1, not {limit!r}")
+    return Paths(question_of(frozen(net), first, second, given), limit)
+
+
+class Paths(Illustrated):
+    """A list of ``Path``. The pictures are "1", "2" and so on, one for each, and "open" for the open ones."""
+
+    separated: bool  #: by every path, listed or not
+    complete: bool  #: whether every path is listed
+
+    def __init__(self, question: Question, limit: int) -> None:
+        self._question = question
+        self._nodes = len(question.model.names)
+        found = list(islice(_shortest_first(question), limit + 1))
+        self.complete = len(found) <= limit
+        self._routes = found[:limit]
+        open_route = question.open_path()
+        self.separated = open_route is None
+        self._paths = [_judged(question, route) for route in self._routes]
+        if open_route and not any(path.is_open for path in self._paths):
+            self._routes.append(open_route)
+            self._paths.append(_judged(question, open_route))
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: int) -> Path:
+        return self._paths[index]
+
+    def __iter__(self) -> Iterator[Path]:
+        return iter(self._paths)
+
+    def _sections(self) -> Iterator[Section]:
+        for number, path in enumerate(self, 1):
+            yield Section(
+                f"Path {number} is {'open' if path.is_open else 'blocked'}: {path.arrows}",
+                ["at", "kind", "effect", "because"],
+                [[j.name, j.kind, "blocks" if j.blocks else "passes", j.reason] for j in path.junctions],
+                str(number),
+            )
+        if not self.complete:
+            yield Section("There are more paths, none of them shorter. A higher limit lists them.")
+        if ends := [self._question.model.names[v] for v in self._question.known_ends]:
+            yield Section(f"What is given is separated from everything: {first_few(ends, MOST_NAMES)}.")
+        if self.separated:
+            yield Section(f"d-separated: {'every path is blocked' if self._paths else 'there is no path'}.")
+        else:
+            opened = sum(path.is_open for path in self)
+            yield Section(f"not d-separated: {opened} open, of {count(len(self), 'path')} listed.")
+
+    def _pictures(self) -> Mapping[str, Callable[[], str]]:
+        each = {str(i + 1): partial(self._draw, [i]) for i in range(len(self))}
+        return each | {"open": partial(self._draw, [i for i, path in enumerate(self) if path.is_open])}
+
+    def _draw(self, chosen: list[int]) -> str:
+        routes = [self._routes[i] for i in chosen]
+        steps = {step for route in routes for step in pairwise(route)}
+        notes = {
+            v: "blocks" if junction.blocks else "opened"
+            for i in chosen
+            for v, junction in zip(self._routes[i][1:], self[i].junctions, strict=False)
+            if junction.blocks or junction.kind == "collider"
+        }
+        return marked_network(
+            self._question.model,
+            nodes={*self._question.sources, *self._question.targets},
+            arcs=steps | {(b, a) for a, b in steps},
+            observed=self._question.touched,
+            notes=notes,
+        )
+
+
+def _shortest_first(question: Question) -> Iterator[list[int]]:
+    """The paths that touch the sources only at their start, and the targets only at their end.
+
+    Each path found is varied at each of its steps, as in Yen's algorithm. So the work goes with the paths
+    that are taken from here, however many more there are.
+    """
+    model = question.model
+    neighbours = [[*model.parents(v), *model.children[v]] for v in range(len(model.scopes))]
+    waiting: list[tuple[int, list[int], int]] = []  # the length, the path, and how much of it is settled
+
+    def offer(start: list[int], tried: Collection[int]) -> None:
+        if path := _shortest_ending(start, tried, neighbours, question):
+            heapq.heappush(waiting, (len(path), path, len(start)))
+
+    for source in question.sources:
+        offer([source], ())
+    taken: dict[tuple[int, ...], set[int]] = {}  # by beginning: where earlier paths went next
+    while waiting:
+        _, path, settled = heapq.heappop(waiting)
+        yield path
+        for length in range(settled, len(path)):
+            tried = taken.setdefault(tuple(path[:length]), set())
+            tried.add(path[length])
+            offer(path[:length], tried)
+
+
+def _shortest_ending(
+    start: list[int], tried: Collection[int], neighbours: list[list[int]], question: Question
+) -> list[int] | None:
+    """The shortest path that begins with ``start``, and does not go next to any of ``tried``."""
+    before = dict.fromkeys([*question.sources, *start], -1)
+    waiting = deque(start[-1:])
+    while waiting:
+        v = waiting.popleft()
+        if v in question.targets:
+            ending = []
+            while v != start[-1]:
+                ending.append(v)
+                v = before[v]
+            return start + ending[::-1]
+        for other in neighbours[v]:
+            if other not in before and not (v == start[-1] and other in tried):
+                before[other] = v
+                waiting.append(other)
+    return None
+
+
+def _judged(question: Question, route: list[int]) -> Path:
+    model = question.model
+    junctions = (_junction(question, *three) for three in zip(route, route[1:], route[2:], strict=False))
+    return Path(tuple(model.names[v] for v in route), with_arrows(model, route), tuple(junctions))
+
+
+def _junction(question: Question, before: int, v: int, after: int) -> Junction:
+    model = question.model
+    name = model.names[v]
+    if v >= len(model.variables):
+        return Junction(name, "factor", False, "a factor joins its variables")
+    incoming = sum(other in model.parents(v) for other in (before, after))
+    if incoming < 2:
+        known = v in question.known
+        unknown = "has only soft evidence" if v in question.touched else "is not given"
+        return Junction(
+            name, "chain" if incoming else "fork", known, f"it {'is given' if known else unknown}"
+        )
+    opener = _nearest_evidence(model, v, question.touched)
+    if opener is None:
+        return Junction(name, "collider", True, "neither it nor any descendant is given")
+    if opener >= len(model.variables):
+        return Junction(
+            name, "collider", False, f"the factor {model.names[opener]} acts as an observed child"
+        )
+    who = "it" if opener == v else f"its descendant {model.names[opener]}"
+    how = "is given" if opener in question.known else "has soft evidence"
+    return Junction(name, "collider", False, f"{who} {how}")
+
+
+def _nearest_evidence(model: Model, v: int, touched: Collection[int]) -> int | None:
+    """The variable itself or its nearest descendant that has evidence or is a factor."""
+    seen = {v}
+    waiting = deque([v])
+    while waiting:
+        v = waiting.popleft()
+        if v in touched or v >= len(model.variables):
+            return v
+        unseen = [child for child in model.children[v] if child not in seen]
+        seen.update(unseen)
+        waiting += unseen
+    return None

@@ -1,0 +1,92 @@
+"""What all the worked steps share: text for a terminal, HTML for a notebook, and SVG for slides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ..errors import OptionError, TooLarge, hint, printable
+from ..system.files import FilePath, replacing
+from ..views import markup
+from ..views.picture.networks import MOST_NODES
+from ..views.text import columns, count
+
+MOST_ROWS = 60  #: of one table
+MOST_NAMES = 12  #: in one cell
+_MOST_DISPLAYED = 60  # nodes in a picture that a notebook shows unasked
+
+
+class Section(NamedTuple):
+    """A sentence, with a table or a picture or both."""
+
+    words: str
+    headings: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    picture: str = ""  #: the name of one
+
+
+class Worksheet(ABC):
+    """Worked steps."""
+
+    @abstractmethod
+    def _sections(self) -> Iterable[Section]: ...
+
+    def table(self, limit: int | None = MOST_ROWS) -> str:
+        """The steps as text, with up to ``limit`` rows in each table, or with None every row."""
+        parts = []
+        for section in self._sections():
+            lines = columns([section.headings, *_first(section.rows, limit)]) if section.rows else []
+            parts.append("\n".join([printable(section.words), *(f"  {line}" for line in lines)]))
+        return "\n\n".join(parts)
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    def _repr_html_(self) -> str:
+        parts = []
+        for section in self._sections():
+            parts.append(markup.paragraphs([section.words]))
+            parts.append(self._figure(section.picture))
+            if section.rows:
+                parts.append(markup.table(section.headings, _first(section.rows, MOST_ROWS)))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def _figure(self, picture: str) -> str:
+        return ""
+
+
+class Illustrated(Worksheet):
+    """Worked steps on a graph."""
+
+    _nodes: int  #: in the largest picture
+
+    @abstractmethod
+    def _pictures(self) -> Mapping[str, Callable[[], str]]:
+        """By name, how to draw each. The last is the outcome."""
+
+    def svg(self, picture: str | None = None) -> str:
+        """The picture of this name, or else the last one, as SVG."""
+        pictures = self._pictures()
+        if picture is None:
+            picture = list(pictures)[-1]
+        if picture not in pictures:
+            raise OptionError(f"there is no picture {picture!r}; {hint(str(picture), pictures)}")
+        if self._nodes > MOST_NODES:
+            raise TooLarge(f"a picture holds up to {MOST_NODES:,} nodes, and this has {self._nodes:,}")
+        return pictures[picture]()
+
+    def save_svg(self, path: FilePath, picture: str | None = None) -> None:
+        """Write ``svg`` to a file, for slides."""
+        drawing = self.svg(picture)
+        with replacing(path) as file:
+            file.write(drawing.encode())
+
+    def _figure(self, picture: str) -> str:
+        if not picture or not 0 < self._nodes <= _MOST_DISPLAYED:
+            return ""
+        return self.svg(picture).replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1)
+
+
+def _first(rows: Sequence[Sequence[str]], limit: int | None) -> Sequence[Sequence[str]]:
+    if limit is None or len(rows) <= limit:
+        return rows
+    return [*rows[:limit], [f"... and {count(len(rows) - limit, 'more row')}"]]
