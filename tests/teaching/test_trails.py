@@ -1,0 +1,66 @@
+import random
+from xml.etree import ElementTree
+
+import pytest
+from oracle import random_evidence, random_network
+from toolbox_networks import lattice
+
+import pearlnet as pn
+
+
+def every_path(net, path, ends, barred):
+    if path[-1] in ends:
+        yield tuple(path)
+        return
+    above = {name: net[name].parents for name in net} | {n: f.variables for n, f in net.factors.items()}
+    for other in above:
+        if (other in above[path[-1]] or path[-1] in above[other]) and other not in (*path, *barred):
+            yield from every_path(net, [*path, other], ends, barred)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_every_path_is_listed_once_and_judged_as_bayes_ball_would(seed):
+    net = random_network(seed, factors=seed % 3 == 0)
+    given = random_evidence(net, seed) if seed % 2 else random.Random(seed).sample(list(net), 2)
+    free = [name for name in net if name not in given]
+    first = free[: 1 + seed % 2]
+    second = free[2:][-2:]
+    found = pn.paths(net, first, second, given, limit=10_000)
+    expected = [path for name in first for path in every_path(net, [name], second, first)]
+    assert sorted(path.names for path in found) == sorted(expected)
+    assert [len(path.names) for path in found] == sorted(map(len, expected))
+    assert found.complete
+    assert any(path.is_open for path in found) != found.separated
+    assert found.separated == pn.d_separated(net, first, second, given)
+
+
+def test_the_reasons():
+    net = pn.examples.asia()
+    short, long = pn.paths(net, "Tuberculosis", "Smoking", ["XRay", "Bronchitis"])
+    assert short.arrows == "Tuberculosis -> Either <- Cancer <- Smoking"
+    assert short.junctions[0] == ("Either", "collider", False, "its descendant XRay is given")
+    assert long.blocked_by == ["Dyspnoea", "Bronchitis"]
+    assert pn.paths(net, "Cancer", "Bronchitis")[0].junctions[0].kind == "fork"
+    assert "What is given is separated" in repr(pn.paths(net, "Asia", "XRay", "XRay"))
+
+
+def test_of_countless_paths_the_shortest_are_listed():
+    net = lattice(12)
+    first, *_, last = net
+    found = pn.paths(net, first, last, limit=5)
+    assert (len(found), found.complete, found.separated) == (5, False, False)
+
+
+def test_an_open_path_is_listed_beyond_the_limit():
+    found = pn.paths(pn.examples.asia(), "Tuberculosis", "Smoking", ["Cancer", "Dyspnoea"], limit=1)
+    assert [path.is_open for path in found] == [False, True]
+
+
+def test_names_stay_text():
+    net = pn.Network()
+    net.add("<b>&\x1b", ["a", "b"], [], [0.5, 0.5])
+    net.add("B", ["a", "b"], ["<b>&\x1b"], [[1, 0], [0, 1]])
+    for sheet in (pn.paths(net, *net), pn.junction_tree(net), pn.cut_loops(net, list(net))):
+        assert "<b>" not in sheet._repr_html_()
+        assert "\x1b" not in repr(sheet)
+        assert "<b>&" in "".join(ElementTree.fromstring(sheet.svg()).itertext())
