@@ -22,9 +22,9 @@ from typing import IO, Any
 from urllib.parse import urlsplit
 
 from ...errors import OptionError, PearlnetError
-from .pool import Pool, Transport
+from ..pool import Pool, Transport
 
-_EXTRA = ("ray", "pymetis", "cloudpickle")
+_EXTRA = ("ray", "pymetis")
 _PRIVATE_VERSION = "2.61"
 # Under `uv run`, Ray would upload the working folder and start each worker through uv.
 _NO_UV_HOOK = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
