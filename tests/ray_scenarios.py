@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -201,6 +202,16 @@ def bad_addresses():
         pytest.raises(pn.OptionError, match=r"ray\[client\]"),
     ):
         pn.propagate(GRID, workers=2, address="ray://127.0.0.1:10001")
+
+
+def the_manual():
+    """The Python examples of docs/ray.md."""
+    page = Path(__file__).parents[1] / "docs" / "ray.md"
+    namespace = {"__name__": "__main__"}
+    for code in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S):
+        exec(compile(code, str(page), "exec"), namespace)
+    assert (namespace["result"].status, namespace["result"].details["workers"]) == ("converged", 2)
+    assert len(namespace["statuses"]) == 10
 
 
 if __name__ == "__main__":

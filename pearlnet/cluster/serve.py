@@ -17,13 +17,15 @@ from msgspec.structs import replace
 
 from ..errors import MessageError, OptionError
 from ..node.channels import Inbox, channels_of
-from ..node.events import MAIL, START, TIMER, Event
+from ..node.events import EVIDENCE, MAIL, START, TABLE, TIMER, Event
 from ..node.message import Message
 from ..node.node import RESEND, Node
-from ..node.program import Program, program_for, run_program
+from ..node.program import Program, program_for, run_node, run_program
 from ..options import TASKS, Programs, check_settings
 from ..system.event_loops import require_trio
 from ..system.exception_groups import bare_errors
+from ..system.files import FilePath
+from .record import Recorder, RecordFile, open_record
 
 _log = logging.getLogger("pearlnet")
 _GONE = (trio.EndOfChannel, trio.ClosedResourceError, trio.BrokenResourceError)
@@ -39,18 +41,21 @@ async def serve(
     interval: float = 0.005,
     on_change: Callable[[Node], object] | None = None,
     on_reject: Callable[[MessageError], object] = _log.warning,
+    record: FilePath | None = None,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Run a node's program until either channel is closed, the program returns or the task is cancelled.
 
-    Meanwhile call ``node.observe``, ``set_table`` and the like from any task; their messages are sent for
-    you. A tick is ``interval`` seconds. ``on_change`` is called whenever the node's belief may have changed.
-    A rejected message goes to ``on_reject``, and the node carries on.
+    Meanwhile call ``node.observe``, ``set_table``, ``forget`` and so on from any task; their messages are
+    sent for you. A tick is ``interval`` seconds. ``on_change`` is called whenever the node's belief may have
+    changed. A rejected message goes to ``on_reject``, and the node carries on. All that the node hears and
+    says is added to the file ``record``, for ``Log.merge``.
     """
     require_trio("serve", "call the node's own start, receive and tick")
     check_settings(TASKS, {"program": program})
-    server = Server(node, program_for(node, program), interval, on_change)
-    await server.run(receive_channel, send_channel, on_reject, task_status)
+    with open_record(record, node) as file:
+        server = Server(node, program_for(node, program), interval, on_change, record=file)
+        await server.run(receive_channel, send_channel, on_reject, task_status)
 
 
 class Server:
@@ -63,10 +68,14 @@ class Server:
         interval: float,
         on_change: Callable[[Node], object] | None,
         on_event: Callable[[Event], object] | None = None,
+        record: RecordFile | None = None,
     ) -> None:
         if not 0 <= interval < math.inf:
             raise OptionError(f"interval must be a number of seconds from 0, not {interval!r}")
+        if node.listener:
+            raise OptionError(f"{node.name} is already being served")
         self.node = node
+        self._recorder = Recorder(record, node, has_own_program=program is not run_node) if record else None
         self.channels = channels_of(node.mailbox, self._post)
         self._program = program
         self._interval = max(interval, _SHORTEST_TICK)
@@ -74,7 +83,8 @@ class Server:
         self._on_event = on_event
         self._inbox = Inbox(self, node.name)
         self._began = trio.current_time()
-        self._calls = deque[tuple[str, str | None]]([(START, None)])  # on the node: the kind, and any name
+        self._calls = deque([Event(START, 0)])  # the events for calls on the node
+        self._latest: dict[str, Event] = {}  # of each kind of call; the node may yet be handling an older one
         self._mail: list[Message] = []
         self._timers: list[int] = []  # a heap of the ticks that the program asked for
         self._reminder = math.inf  # the tick at which a pending node is to be woken
@@ -85,6 +95,7 @@ class Server:
         self._has_started = trio.Event()
         self._for_clock = trio.lowlevel.ParkingLot()
         self._for_writer = trio.lowlevel.ParkingLot()
+        node.listener = self._on_call  # until ``run`` ends
 
     @property
     def has_more_to_do(self) -> bool:
@@ -100,9 +111,6 @@ class Server:
         task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
     ) -> None:
         node = self.node
-        if node.listener:
-            raise OptionError(f"{node.name} is already being served")
-        node.listener = self._on_call
         try:
             with bare_errors():
                 async with trio.open_nursery() as nursery:
@@ -134,18 +142,23 @@ class Server:
         self._has_started.set()
         self._for_writer.unpark()
 
-    def _on_call(self, kind: str, neighbour: str | None) -> None:
+    def _on_call(self, kind: str, about: str | None) -> None:
         if kind == RESEND:  # what the program sent, which need not be what the node said
             for name, channel in self.channels.items():
-                if channel.latest and neighbour in (None, name):
+                if channel.latest and about in (None, name):
                     self._post(channel.latest)
         else:
-            self._calls.append((kind, neighbour))
+            self._latest[kind] = event = self.node.event_for(kind, about, 0)
+            self._calls.append(event)
+            if self._recorder:
+                self._recorder.called(event)
         self._report_change()
         self._for_clock.unpark()
 
     def _post(self, message: Message) -> None:
-        self._unsent[message.receiver] = self.channels[message.receiver].latest or message
+        self._unsent[message.receiver] = latest = self.channels[message.receiver].latest or message
+        if self._recorder:
+            self._recorder.said(latest)
         self._for_writer.unpark()
 
     def _report_change(self) -> None:
@@ -161,6 +174,8 @@ class Server:
             if event := self._next_event():
                 if self._on_event:
                     self._on_event(event)
+                if self._recorder:
+                    self._recorder.woken(event)
                 self._inbox.put(event)
                 while self._inbox.is_busy:
                     await self._for_clock.park()
@@ -175,7 +190,11 @@ class Server:
         is_pending = self.node.pending and not self._has_ended
         self._reminder = min(self._reminder, now + 1) if is_pending else math.inf
         if self._calls:
-            event = self.node.event_for(*self._calls.popleft(), now)
+            event = self._calls.popleft()
+            if event.kind in (EVIDENCE, TABLE):
+                event = self._latest[event.kind]
+            if self._calls:  # mail comes after every call, as it may undo a ``forget``
+                return replace(event, time=now)
         elif self._timers and self._timers[0] <= now:
             event = Event(TIMER, heapq.heappop(self._timers))
         elif self._mail or self._reminder <= now:

@@ -16,18 +16,30 @@ from ..model.variables import Variable
 from ..numerics.arrays import Floats
 from ..rules.damping import ADAPTIVE
 from ..rules.pearl import reserve_scratch
-from ..rules.spec import AT, CLIQUE, FACTOR, FIRST_PARENT, GATE, RULE, SLOTS, VARIABLE, write_header
+from ..rules.spec import (
+    AT,
+    CLIQUE,
+    FACTOR,
+    FIRST_CHILD,
+    FIRST_PARENT,
+    GATE,
+    RULE,
+    SLOTS,
+    VARIABLE,
+    write_header,
+)
 from .lone import lone_settings
+from .lone_cluster import Cluster, cluster_vertex
 from .mailbox import UNKNOWN, Mailbox, Port
 from .message import Message, check_packed, decode, from_wire, is_counter, to_wire
 from .node import Node
 from .own_tables import OwnFamily
+from .place import Count, Place
 from .zeros import Zeros
 
 FORMAT = 2
 
 N = TypeVar("N", bound=Node)
-Count = Annotated[int, msgspec.Meta(ge=0)]
 Rule = Literal["table", "factor", "gate"]
 _RULES: dict[Rule, int] = {"table": VARIABLE, "factor": FACTOR, "gate": GATE}
 _MOST_CELLS = 2**26  # states times neighbours; a short description must not ask for gigabytes
@@ -35,10 +47,10 @@ _ROUNDING = 1e-9
 
 
 class Blueprint(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
-    """What a node knows of the network."""
+    """What a node knows of the network. A cluster has only a name and a table here, and a ``Cluster``."""
 
     name: str
-    rule: Rule
+    rule: Rule | Literal["cluster"]
     states: list[str]  #: none for a factor
     children: list[str]
     parents: list[tuple[str, Annotated[int, msgspec.Meta(ge=1)]]]  #: each with its number of states
@@ -71,8 +83,11 @@ class _Saved(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
 
 class SavedNode(_Saved):
     revision: Count
-    zeros: Zeros
-    families: tuple[OwnFamily, ...]
+    zeros: Zeros = Zeros.ON_A_LOOP
+    forgotten: tuple[str, ...] = ()  #: neighbours whose last message is only a stand-in
+    families: tuple[OwnFamily, ...] = ()
+    place: Place | None = None
+    cluster: Cluster | None = None
 
 
 class _SavedInFormat1(_Saved):
@@ -86,19 +101,21 @@ class _SavedInFormat1(_Saved):
     def migrated(self) -> SavedNode:
         shared = {field: getattr(self, field) for field in _Saved.__struct_fields__}
         shared["pending"] = self.pending or self.held or bool(self.owed)
-        return SavedNode(**shared, revision=0, zeros=Zeros.ON_A_LOOP, families=())
+        return SavedNode(**shared, revision=0)
 
 
 def save(node: Node) -> bytes:
     """A node's table, options, evidence and messages."""
-    if node.vertex.spec[RULE] == CLIQUE:
-        raise OptionError(f"the node {node.name} is a cluster of variables, which cannot be saved")
+    if node.vertex.spec[RULE] == CLIQUE and not node.cluster:
+        raise OptionError(
+            f"the cluster {node.name} belongs to a simulation; those of net.nodes() can be saved"
+        )
     mailbox = node.mailbox
     saved = SavedNode(
         format=FORMAT,
         blueprint=describe(node.vertex),
         options=_options_of(node),
-        evidence=to_wire(mailbox.cells[: node.vertex.spec[AT + 1]]),
+        evidence=to_wire(mailbox.cells[: _evidence_cells(node)]),
         epoch=mailbox.epoch,
         sequence=mailbox.sequence,
         generation=mailbox.generation,
@@ -107,7 +124,10 @@ def save(node: Node) -> bytes:
         edges=[_saved_edge(port) for port in mailbox.in_order],
         revision=mailbox.revision,
         zeros=node.settings.zeros,
+        forgotten=tuple(port.neighbour for port in mailbox.in_order if port.is_forgotten),
         families=tuple(node.families),
+        place=node.place,
+        cluster=node.cluster,
     )
     return msgspec.msgpack.encode(saved)
 
@@ -119,16 +139,20 @@ def restore(data: bytes, kind: type[N]) -> N:
     if isinstance(saved, _SavedInFormat1):
         saved = saved.migrated()
     try:
-        node = kind(build(saved.blueprint), lone_settings(saved.options)._replace(zeros=saved.zeros))
+        node = kind(
+            build(saved.blueprint, saved.cluster), lone_settings(saved.options)._replace(zeros=saved.zeros)
+        )
     except OptionError as error:
         raise MessageError(f"the saved node has a bad option: {error}") from None
 
+    node.place = saved.place
+    node.cluster = saved.cluster
     node.families = saved.families
     mailbox = node.mailbox
     what = f"the saved node {node.name!r:.60}"
     evidence = check_packed(from_wire(saved.evidence, what), what)
     if (
-        len(evidence) != node.vertex.spec[AT + 1]
+        len(evidence) != _evidence_cells(node)
         or len(saved.edges) != len(mailbox.ports)
         or not all(map(is_counter, (saved.epoch, saved.sequence, saved.generation, saved.revision)))
     ):
@@ -137,12 +161,19 @@ def restore(data: bytes, kind: type[N]) -> N:
     mailbox.generation = saved.generation
     for port, edge in zip(mailbox.in_order, saved.edges, strict=True):
         _restore_edge(mailbox, port, edge)
+        if port.neighbour in saved.forgotten:
+            port.stand_in = port.heard
     mailbox.epoch = saved.epoch
     mailbox.sequence = saved.sequence
     mailbox.revision = saved.revision
     mailbox.spoken = saved.spoken
     mailbox.has_news = saved.pending or node.method == "pearl" or len(node.said) < len(mailbox.ports)
     return node
+
+
+def _evidence_cells(node: Node) -> int:
+    spec = node.vertex.spec
+    return int(spec[AT + spec[FIRST_CHILD]])
 
 
 def _options_of(node: Node) -> dict[str, str | int | float]:
@@ -175,12 +206,13 @@ def _restore_edge(mailbox: Mailbox, port: Port, edge: SavedEdge) -> None:
             mailbox.recall(msgspec.structs.replace(message, change=0.0))
         else:
             mailbox.store([message])
-    if edge.epoch is not None:
-        port.epoch = edge.epoch
+    port.epoch = UNKNOWN if edge.epoch is None else edge.epoch
 
 
 def describe(vertex: Vertex) -> Blueprint:
-    """The blueprint of a vertex of Pearl's graph."""
+    """The blueprint of a vertex."""
+    if vertex.spec[RULE] == CLIQUE:
+        return Blueprint(vertex.name, "cluster", [], [], [], to_wire(vertex.table), [])
     spec = vertex.spec.tolist()
     tail = AT + spec[SLOTS] + 1
     children = spec[FIRST_PARENT] - 1
@@ -196,14 +228,18 @@ def describe(vertex: Vertex) -> Blueprint:
     )
 
 
-def build(blueprint: Blueprint) -> Vertex:
+def build(blueprint: Blueprint, cluster: Cluster | None) -> Vertex:
     """The vertex that a blueprint describes. Raises ``MessageError`` if it describes none."""
     what = f"the saved node {blueprint.name!r:.60}"
+    table = check_packed(from_wire(blueprint.table, what), what)
+    if blueprint.rule == "cluster" and cluster:
+        return cluster_vertex(blueprint.name, cluster, table)
+    if blueprint.rule == "cluster" or cluster:
+        raise MessageError(f"{what} has a rule that does not fit its shape")
     rule = _RULES[blueprint.rule]
     neighbours = [*blueprint.children, *(name for name, _ in blueprint.parents)]
     states = len(blueprint.states) or 1
     sizes = [size for _, size in blueprint.parents]
-    table = check_packed(from_wire(blueprint.table, what), what)
     if any(len(set(names)) < len(names) for names in ([blueprint.name, *neighbours], blueprint.states)):
         raise MessageError(f"{what} lists a neighbour or a state twice")
     if (rule == FACTOR) != (not blueprint.states) or (rule == FACTOR and blueprint.children):

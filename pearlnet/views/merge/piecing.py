@@ -1,0 +1,160 @@
+"""The outline of a network, pieced together from its lone nodes.
+
+A neighbour that is in no record gets a stand-in with a level table, so that its messages have a sender.
+"""
+
+import heapq
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from itertools import islice
+
+import numpy as np
+
+from ...errors import FormatError
+from ...graphs.pearl_graph import PearlGraph
+from ...model.frozen import Model
+from ...model.variables import Potential, Variable
+from ...node import local
+from ...node.lone_cluster import Cluster, Scope
+from ...node.mailbox import DOUBLE, Port
+from ...node.node import Node
+from ...node.tables import Definition
+from ..record import outline
+from ..record.outline import Edge, Outline, Table, Vertex, outline_of, tables_of
+
+
+class Pieces:
+    """The ``outline`` that some nodes make."""
+
+    def __init__(self, nodes: Mapping[str, Node]) -> None:
+        parents = _parents_in_order(nodes)
+        clusters = {name: node.cluster for name, node in nodes.items() if node.cluster}
+        if 0 < len(clusters) < len(nodes):
+            raise FormatError("the records mix clusters with other nodes")
+        self._model = None if clusters else _model(nodes, parents)
+        self.outline = (
+            outline_of(PearlGraph(self._model))
+            if self._model
+            else _outline_of_clusters(nodes, clusters, parents)
+        )
+        self._numbers = {variable.name: v for v, variable in enumerate(self.outline.variables)}
+
+    def tables(self, node: Node) -> tuple[Table, ...]:
+        """Those of a node whose tables may have been replaced."""
+        if self._model:
+            return tuple(tables_of(self._model, _definition(node)))
+        return tuple(_tables_of_cluster(node, self._numbers))
+
+
+def _parents_in_order(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
+    """The parents of every node, stand-ins too. Parents come first; otherwise the order is the network's."""
+    parents = {name: list(node.parents) for name, node in nodes.items()}
+    for name, node in nodes.items():
+        for other, port in node.mailbox.ports.items():
+            if other in nodes:
+                back = nodes[other].mailbox.ports.get(name)
+                if not back or back.kind == port.kind or _size(back) != _size(port):
+                    raise FormatError(f"the records of {name} and {other} are not of the same network")
+            else:
+                parents.setdefault(other, [])
+        for child in set(node.children) - nodes.keys():
+            parents[child].append(name)
+
+    numbers = {name: node.place.number for name, node in nodes.items() if node.place}
+    sorter = TopologicalSorter(parents)
+    try:
+        sorter.prepare()
+    except CycleError:
+        raise FormatError("the records are not of one network: their arcs form a cycle") from None
+    ready: list[tuple[int, str]] = []
+    in_order = {}
+    while sorter.is_active():
+        for name in sorter.get_ready():
+            heapq.heappush(ready, (numbers.get(name, -1), name))
+        _, name = heapq.heappop(ready)
+        in_order[name] = parents[name]
+        sorter.done(name)
+    return in_order
+
+
+def _size(port: Port) -> int:
+    return int(port.span.stop - port.span.start) // DOUBLE
+
+
+def _definition(node: Node) -> Definition:
+    if not node.variables:
+        return Potential(node.name, node.parents, node.cpt[..., 0])
+    states = node.vertex.variables[0].states
+    is_markov = not node.parents and len(states) > 1 and (node.cpt == 1).all()
+    return Variable(node.name, states, node.parents, None if is_markov else local.distribution(node.vertex))
+
+
+def _model(nodes: Mapping[str, Node], parents: Mapping[str, list[str]]) -> Model:
+    sizes = {parent: _size(node.mailbox.ports[parent]) for node in nodes.values() for parent in node.parents}
+    variables: dict[str, Variable] = {}
+    factors = []
+    for name, causes in parents.items():
+        shape = [len(variables[cause].states) for cause in causes]
+        definition = _definition(nodes[name]) if name in nodes else None
+        if isinstance(definition, Variable):
+            variables[name] = definition
+        elif definition:
+            factors.append(definition)
+        elif name in sizes:
+            states = tuple(f"state {number}" for number in range(1, sizes[name] + 1))
+            variables[name] = Variable(
+                name, states, tuple(causes), np.full([*shape, sizes[name]], 1 / sizes[name])
+            )
+        else:
+            factors.append(Potential(name, tuple(causes), np.ones(shape)))
+    return Model("", list(variables.values()), factors)
+
+
+def _outline_of_clusters(
+    nodes: Mapping[str, Node], clusters: Mapping[str, Cluster], parents: Mapping[str, list[str]]
+) -> Outline:
+    in_order = [clusters[name] for name in parents if name in clusters]
+    held = [cluster.variables[v] for cluster in in_order for v in cluster.holds]
+    members = dict.fromkeys([*held, *(member for cluster in in_order for member in cluster.variables)])
+    if len(set(held)) < len(held) or len({member.name for member in members}) < len(members):
+        raise FormatError("the records are not of one network: their clusters disagree about a variable")
+    numbers = {member.name: v for v, member in enumerate(members)}
+    places = {name: place for place, name in enumerate(parents)}
+
+    tables: dict[str, list[Table]] = {name: [] for name in parents}
+    edges: dict[tuple[int, int], Scope] = {}  # by child and parent
+    for name, cluster in clusters.items():
+        tables[name] = _tables_of_cluster(nodes[name], numbers)
+        for separator in (*cluster.children, *cluster.parents):
+            scope = _scope_in(cluster, separator.scope, numbers)
+            parent, child = sorted([places[name], places[separator.neighbour]])
+            edges[child, parent] = scope
+            if separator.neighbour not in clusters:
+                level = (1.0,) * cluster.size(separator.scope)
+                tables[separator.neighbour].append(Table("a node with no record", scope, level, False))
+
+    holds = {name: _scope_in(cluster, cluster.holds, numbers) for name, cluster in clusters.items()}
+    return Outline(
+        tuple(outline.Variable(member.name, member.states) for member in members),
+        tuple(Vertex(name, "cluster", holds.get(name, ()), tuple(tables[name])) for name in parents),
+        tuple(Edge(parent, child, scope) for (child, parent), scope in sorted(edges.items())),
+    )
+
+
+def _scope_in(cluster: Cluster, scope: Scope, numbers: Mapping[str, int]) -> Scope:
+    return tuple(numbers[cluster.variables[v].name] for v in scope)
+
+
+def _tables_of_cluster(node: Node, numbers: Mapping[str, int]) -> list[Table]:
+    cluster = node.cluster
+    assert cluster
+    values = iter(node.vertex.table.tolist())
+    return [
+        Table(
+            own.name,
+            _scope_in(cluster, own.scope, numbers),
+            tuple(islice(values, cluster.size(own.scope))),
+            own.conditional,
+        )
+        for own in cluster.tables
+    ]
