@@ -87,7 +87,7 @@ class NodeState:
     @property
     def beliefs(self) -> dict[str, Belief]:
         """The belief in each of its ``variables``. Raises ``ImpossibleEvidence`` if no state is left."""
-        values = local.beliefs(self._spec, self._table, self._inbox)
+        values = local.beliefs(self._spec, self._table, self._inbox, self.vertex.rule)
         if self.vertex.variables and not values.any():
             raise impossible_at(self.name)
         return {

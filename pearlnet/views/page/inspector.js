@@ -4,6 +4,9 @@ const CLUSTERS = `Loops would let a message come back and be counted twice, so t
   Two clusters talk about the variables that they share, their separator: λ towards the root, and π away from it. Each variable's
   bars are in just one cluster. In the view of the network, a message lights up its cluster and outlines its separator.`;
 
+const noWorking = () =>
+  run.rule ? `The rule is ${run.rule}, which this page does not work out.` : "Too large to work out here.";
+
 class Inspector {
   /** `visit` goes to a record's frame. */
   constructor(choose, visit, isLive) {
@@ -56,11 +59,14 @@ class Inspector {
     ];
     const history = historyOf(message, this.visit);
     if (!vertex.tables)
-      return [title, [history, remark("Too large to work out here."), byState(hop.scope, sent, MOST_STATES)]];
+      return [title, [history, remark(noWorking()), byState(hop.scope, sent, MOST_STATES)]];
     const working = new Working(vertex, position, heard, hop.id ^ 1);
     const { logs } = working.message(hop);
-    const fresh = normalised(logs).map((log) => (run.residuals && log > -Infinity ? Math.max(log, LOG_FLOOR) : log));
-    const damped = run.damping ? damping(hop.scope, said(hop, position), fresh, sent) : null;
+    // A message with an entry below the floor was sent with no floor and no damping.
+    const isFaint = sent.some((log) => log > -Infinity && log < LOG_FLOOR - Math.LN2);
+    const hasFloor = run.residuals && !isFaint;
+    const fresh = normalised(logs).map((log) => (hasFloor && log > -Infinity ? Math.max(log, LOG_FLOOR) : log));
+    const damped = run.damping && !isFaint ? damping(hop.scope, said(hop, position), fresh, sent) : null;
     const arithmetic = [
       this.inputs(working),
       steps(working),
@@ -97,7 +103,7 @@ class Inspector {
     if (reportsResult(frame, vertex) || !vertex.tables) {
       const why = vertex.tables
         ? "As the run reported it; the messages shown do not lead here."
-        : "Too large to work out here.";
+        : noWorking();
       return [
         copy,
         vertex.holds.map((v, i) => beliefs[i] && grid([v], [["belief", "outcome", beliefs[i]]])),

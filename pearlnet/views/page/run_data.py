@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from ...rules.choice import SUM_PRODUCT
 from ..log.entry import Entry
 from ..record.outline import Vertex
 from ..record.timeline import Timeline
@@ -23,7 +24,7 @@ class RunData:
         outline = timeline.outline
         self._timeline = timeline
         self._copies = originals(timeline)
-        self._heavy = {v for v, vertex in enumerate(outline.vertices) if _is_heavy(timeline, v, vertex)}
+        self._unworked = {v for v, vertex in enumerate(outline.vertices) if _is_unworked(timeline, v, vertex)}
         self._room = _MOST_VALUES
         self._messages = 0
         self._rows: list[list[object]] = []
@@ -39,7 +40,7 @@ class RunData:
             "picture": picture,
             "network": network_picture(timeline) if is_clustered(outline) else None,
         }
-        for v in self._heavy:
+        for v in self._unworked:
             self._opening["outline"]["vertices"][v]["tables"] = None
 
     @property
@@ -96,7 +97,7 @@ class RunData:
             "nodes": [numbers[name] for name in event.nodes],
             "variable": self._timeline.variables.get(event.variable),
             "weights": list(event.weights),
-            "tables": [] if node in self._heavy else msgspec.to_builtins(list(event.tables)),
+            "tables": [] if node in self._unworked else msgspec.to_builtins(list(event.tables)),
         }
         return {name: value for name, value in fields.items() if value not in (None, [])}
 
@@ -111,16 +112,22 @@ class RunData:
             )
         if self._drawn < len(timeline.names):
             notices.append(f"Only {self._drawn:,} of {len(timeline.names):,} nodes are drawn.")
-        if self._heavy:
-            heavy = count(len(self._heavy), "node")
+        if header.rule != SUM_PRODUCT:
+            notices.append(
+                f"The rule is {header.rule}, which this page cannot work out: beliefs show at the end."
+            )
+        elif self._unworked:
+            heavy = count(len(self._unworked), "node")
             notices.append(f"Too large to work out here, so blank until the end: {heavy}.")
         if self._opening["network"]:
             notices.append(_CLUSTERS)
         return notices + timeline.remarks
 
 
-def _is_heavy(timeline: Timeline, number: int, vertex: Vertex) -> bool:
+def _is_unworked(timeline: Timeline, number: int, vertex: Vertex) -> bool:
     outline = timeline.outline
+    if timeline.header.rule != SUM_PRODUCT:  # the page knows no other
+        return True
     scopes = [table.scope for table in vertex.tables]
     if vertex.role == "cluster":
         held = set(vertex.holds).union(
