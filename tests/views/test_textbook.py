@@ -92,3 +92,9 @@ def test_loops_are_refused():
     result = pn.propagate(pn.examples.cloudy(), {"Wet": "yes"}, method="loopy")
     with pytest.raises(pn.OptionError, match="round a loop"):
         result.explain("Rain", normalise=False)
+
+
+def test_other_rules_are_refused():
+    result = pn.propagate(pn.examples.flu(), method="loopy", rule="max-product")
+    with pytest.raises(pn.OptionError, match="only sum-product"):
+        result.log.table(normalise=False)

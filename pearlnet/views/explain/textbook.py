@@ -15,6 +15,7 @@ import numpy as np
 from ...errors import OptionError
 from ...numerics.arrays import Floats
 from ...numerics.packing import logs_of
+from ...rules.choice import SUM_PRODUCT
 from ..record.timeline import Timeline
 from ..record.transcript import Happened
 from .derivation import Workings, axes_of, explain_belief, explain_message
@@ -29,6 +30,10 @@ class Textbook:
     """The totals of one run's messages."""
 
     def __init__(self, timeline: Timeline) -> None:
+        if timeline.header.rule != SUM_PRODUCT:
+            raise OptionError(
+                f"the rule was {timeline.header.rule}; only sum-product has an unnormalised form"
+            )
         self._timeline = timeline
         self._changes = [
             position
