@@ -52,7 +52,6 @@ class Axes(TypedDict, total=False):
     tol: Several[float]
     max_rounds: Several[int]
     samples: Several[int]
-    rule: Several[str]
 
     states: Several[int]
     max_parents: Several[int]
@@ -63,6 +62,7 @@ class Axes(TypedDict, total=False):
     causes: Several[float]
     prior: Several[float]
     leak: Several[float]
+    noise: Several[float]
 
 
 def keyword_for(option: str) -> str:
