@@ -59,6 +59,12 @@ from .simulator.links import Crash as Crash
 from .simulator.links import Links as Links
 from .simulator.links import Observe as Observe
 from .simulator.links import Partition as Partition
+from .teaching.cutting import cut_loops as cut_loops
+from .teaching.hidden_effects import hidden_effects as hidden_effects
+from .teaching.parameters import free_parameters as free_parameters
+from .teaching.sweeps import gibbs_sweeps as gibbs_sweeps
+from .teaching.trails import paths as paths
+from .teaching.triangulation import junction_tree as junction_tree
 from .views.log.log import Log as Log
 
 __version__: str

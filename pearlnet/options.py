@@ -186,6 +186,14 @@ class SharedOptions(NodeOptions, total=False):
             ("auto", "junction-tree", "join-graph", "elimination"),
         ),
     ]
+    order: Annotated[
+        Sequence[str] | None,
+        Option(None, NAMES, "The variables to eliminate first, in order.", ("junction-tree", "elimination")),
+    ]
+    cutset: Annotated[
+        Sequence[str] | None,
+        Option(None, NAMES, "The variables to condition on, which must cut every loop.", ("cutset",)),
+    ]
     seed: Annotated[
         int | None,
         Option(0, _whole(0), "The seed of everything random."),
@@ -210,10 +218,6 @@ class InferOptions(SharedOptions, total=False):
     chains: Annotated[
         int | None,
         Option(4, _whole(2), "The independent chains of Gibbs sampling.", ("gibbs",)),
-    ]
-    order: Annotated[
-        Sequence[str] | None,
-        Option(None, NAMES, "The variables to eliminate first, in order.", ("elimination",)),
     ]
     threads: Annotated[
         int | None,

@@ -34,15 +34,25 @@ class Result(Answer):
 
         return Log.of(self)
 
-    def explain(self, name: Label) -> "Explanation":
-        """A belief's formula with the actual numbers, and which observations came through which neighbour."""
+    def explain(self, name: Label, *, normalise: bool = True) -> "Explanation":
+        """A belief's formula with the actual numbers, and which observations came through which neighbour.
+
+        Without ``normalise`` the messages are the textbooks': λ(x) = P(e⁻ | x), and π(x) = P(x, e⁺).
+        """
         from ..views.explain.derivation import explain_belief
+        from ..views.explain.textbook import textbook_of
         from ..views.explain.without_log import explain_mixture
 
         if self.method == "cutset":
+            if not normalise:
+                raise OptionError(
+                    "a belief by cutset is a sum of runs; only their messages can be unnormalised"
+                )
             return explain_mixture(self, spell(name))
         if self.recording and self.recording.complete and self.log is not None:
-            return self.log.explain(spell(name))
+            return self.log.explain(spell(name), normalise=normalise)
+        if not normalise:
+            return textbook_of(self._ending).explain_belief(spell(name), settled=True)
         return explain_belief(self._ending, spell(name), settled=True)
 
     def error(self, reference: Mapping[Any, Any]) -> float:

@@ -27,6 +27,7 @@ COMMANDS = (
     "mpe",
     "dsep",
     "eliminate",
+    "steps",
     "sample",
     "certainty",
     "build",

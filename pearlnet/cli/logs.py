@@ -25,11 +25,12 @@ def rows(text: str) -> int | str:
 
 
 log_options = several(
-    click.option(
-        "--log", is_flag=True, help="Print the messages. Each of the next eight options implies it."
-    ),
+    click.option("--log", is_flag=True, help="Print the messages. Each of the next nine options implies it."),
     click.option("--rows", type=rows, metavar="N|all", help="How many to print.  [default: 60]"),
     click.option("--events", is_flag=True, help="Print observations and faults too."),
+    click.option(
+        "--unnormalised", is_flag=True, help="Write messages as textbooks do, so that a leaf sends (1, 1)."
+    ),
     click.option("--kind", metavar="KIND", help="Only pi, lambda, or events such as drop and resend."),
     click.option("--sender", metavar="NODE", help="Only those from this node."),
     click.option("--receiver", metavar="NODE", help="Only those to this node."),
@@ -46,9 +47,12 @@ class LogView:
         asked = typed.pop("log")
         self._rows = typed.pop("rows")
         self.events = typed.pop("events")
+        self.normalise = not typed.pop("unnormalised")
         self._filters = {name: value for name in _FILTERS if (value := typed.pop(name)) is not None}
         self.events |= self._filters.get("kind") not in (None, "pi", "lambda", "π", "λ")
-        self.wanted = bool(asked or self.events or self._filters or self._rows is not None)
+        self.wanted = bool(
+            asked or self.events or self._filters or self._rows is not None or not self.normalise
+        )
 
     def chosen(self, log: "Log") -> "Log":
         """The entries that pass the filters."""
@@ -61,7 +65,7 @@ class LogView:
         chosen = self.chosen(log)
         limit = MOST_ROWS if self._rows is None else None if self._rows == "all" else self._rows
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-        lines = chosen.table(limit, width=width).split("\n")
+        lines = chosen.table(limit, width=width, normalise=self.normalise).split("\n")
         return lines + ["--rows all prints every row."] * (self._rows is None and len(chosen) > MOST_ROWS)
 
     def records(self, log: "Log") -> list[dict[str, Any]]:
@@ -69,15 +73,19 @@ class LogView:
         fields = ("order", "time", "kind", "sender", "receiver", "node", "variables", "cause")
         chosen = self.chosen(log)[: self._rows if isinstance(self._rows, int) else None]
         return [
-            {**{f: getattr(entry, f) for f in fields}, "values": entry.values.tolist()} for entry in chosen
+            {**{f: getattr(entry, f) for f in fields}, "values": entry.values.tolist()}
+            | ({} if self.normalise else {"unnormalised": entry.unnormalised.tolist()})
+            for entry in chosen
         ]
 
 
-def explanation(what: str, belief: Callable[[str], "Explanation"], log: "Log | None") -> "Explanation":
+def explanation(
+    what: str, belief: Callable[..., "Explanation"], log: "Log | None", *, normalise: bool = True
+) -> "Explanation":
     """Of the belief in the variable ``what`` or, if there is none, of the message ``3`` or ``#3``."""
     try:
-        return belief(what)
+        return belief(what, normalise=normalise)
     except PearlnetError:
         if log is None or not what.removeprefix("#").isdecimal():
             raise
-    return log.explain(int(what.removeprefix("#")))
+    return log.explain(int(what.removeprefix("#")), normalise=normalise)

@@ -106,7 +106,9 @@ def _one(
     names = _shown(net, query)
     result = solve(runtime, net, common.read_evidence(net, evidence), options)
 
-    explained = [repr(explanation(what, result.explain, result.log)) for what in explain]
+    explained = [
+        repr(explanation(what, result.explain, result.log, normalise=view.normalise)) for what in explain
+    ]
     view.events |= "links" in options  # faults are what such a run is read for
     shown = _json(result, names, view, explained) if as_json else _text(result, names, view, explained)
     if output is not None:

@@ -11,7 +11,7 @@ import numpy as np
 from ..answer import Answer, Readout, Status
 from ..compiled.exact import ExactSolver
 from ..errors import ImpossibleEvidence, TooLarge
-from ..graphs.loop_cutset import cut_model, loop_cutset
+from ..graphs.loop_cutset import cut_model, given_cutset, loop_cutset
 from ..graphs.pearl_graph import PearlGraph
 from ..model.clash import impossible
 from ..model.evidence import Finding, Findings, all_weights, weights_of
@@ -37,7 +37,8 @@ class CutsetSolver:
         self.model = model
         self.settings = settings
         counts = [len(_allowed(model, findings or {}, v)) for v in range(len(model.variables))]
-        self.cutset = loop_cutset(model, counts)
+        given = settings.cutset
+        self.cutset = loop_cutset(model, counts) if given is None else given_cutset(model, given, counts)
         cut, origins = cut_model(model, self.cutset)
         self.graph = PearlGraph(cut)
         self._refuse_hopeless([counts[v] for v in self.cutset])
@@ -122,9 +123,10 @@ class CutsetSolver:
         most = min(_MOST_INSTANTIATIONS, _MOST_STEPS / (1 + self.graph.steps))
         most = min(most, _MOST_MESSAGES / (1 + len(self.graph.ports))) if on_tasks else most
         if (count := math.prod(counts)) > max(most, 1):
+            which = "the best loop cutset found" if self.settings.cutset is None else "the cutset"
             spelt = f"{count:,}" if count < 1e15 else f"about 1e{math.log10(count):.0f}"
             raise TooLarge(
-                f"the best loop cutset found has {sum(c > 1 for c in counts):,} variables and {spelt} "
+                f"{which} has {sum(c > 1 for c in counts):,} variables and {spelt} "
                 f"instantiations, and {self.settings.runtime} can try {most:,.0f} on this network; "
                 '"junction-tree" is exact too, and often far quicker if it fits; "loopy" is approximate'
             )

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from textwrap import indent
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..model.evidence import Evidence, Finding, Findings, all_weights, check_evi
 from ..model.frozen import Model
 from ..model.labels import Label, spell_distinct
 from ..model.network import BaseNetwork, frozen
-from ..model.separation import Names, numbers_of, relevant
+from ..model.separation import Names, distinct_numbers, numbers_of, relevant
 from ..numerics.interrupts import interruptibly
 from ..numerics.packing import pack, unpack
 from ..options import COMPILED, Settings, check_settings
@@ -33,6 +34,13 @@ class Step(NamedTuple):
     factors: tuple[Factor, ...]
     result: Factor
 
+    @property
+    def product(self) -> Factor:
+        """The table that ``variable`` was summed out of. It is made again when asked for."""
+        product = _product([_ONE, *self.factors])
+        product.name = " × ".join(factor.name for factor in self.factors)
+        return product
+
     def __repr__(self) -> str:
         product = " × ".join(factor.name for factor in self.factors)
         return printable(f"sum out {self.variable}: {product} → {self.result.name}")
@@ -42,14 +50,22 @@ class Trace(tuple[Step, ...]):
     """The steps of an elimination. It prints each with the table that it made."""
 
     def __repr__(self) -> str:
-        tables = (repr(step.result).replace("\n", "\n    ") for step in self)
-        return "\n".join(f"{step}\n    {table}" for step, table in zip(self, tables, strict=True))
+        return self.table()
+
+    def table(self, *, products: bool = False) -> str:
+        """The steps as text. With ``products``, each shows its product before its sum."""
+        lines = []
+        for step in self:
+            tables = [step.product, step.result] if products else [step.result]
+            lines += [repr(step), indent("\n\n".join(map(repr, tables)), "    ")]
+        return "\n".join(lines)
 
 
 class Posterior(Factor):
     """The joint distribution of a query given the evidence, and how it was found."""
 
     trace: Trace
+    unnormalised: Factor  #: P(query, e): the product of what the steps left
     log_evidence: float  #: ln P(e); with factors the unnormalised ln Z(e)
     pruned: tuple[str, ...]  #: the barren variables, which were never looked at
 
@@ -66,12 +82,14 @@ def eliminate(
     evidence: Evidence | None = None,
     *,
     order: Sequence[Label] | None = None,
+    prune: bool = True,
     max_memory: float | None = None,
 ) -> Posterior:
     """The joint distribution of one or more ``query`` variables given the evidence.
 
     The variables in ``order`` are summed out first, and any others in an order chosen to keep the
     factors small. Observed and barren variables need no step, and are passed over if listed.
+    Without ``prune``, the barren ones are summed out like any other.
     """
     model = frozen(net)
     settings = check_settings(COMPILED, {"method": "elimination", "order": order, "max_memory": max_memory})
@@ -79,12 +97,14 @@ def eliminate(
     asked = numbers_of(model, query)
     names = spell_distinct([model.names[v] for v in asked], "the query", "variable")
     tableless = [v for v, variable in enumerate(model.variables) if variable.cpt is None]  # they scale Z
-    needed = relevant(model, [*asked, *findings, *tableless])
+    needed = relevant(model, [*asked, *findings, *tableless]) if prune else set(range(len(model.scopes)))
     run = _Elimination(model, settings, findings, needed, asked, copies=1)
 
     posterior = Posterior.__new__(Posterior)
     vars(posterior).update(vars(run.rest.marginal(*names).normalised()))
     posterior.name = f"P({', '.join(names)}{' | evidence' if findings else ''})"
+    posterior.unnormalised = run.rest.marginal(*names)
+    posterior.unnormalised.name = f"P({', '.join(names)}{', evidence' if findings else ''})"
     posterior.trace = run.trace
     posterior.log_evidence = run.rest.log_total
     posterior.pruned = tuple(name for v, name in enumerate(model.names) if v not in needed)
@@ -216,11 +236,7 @@ def _distinct_names(model: Model) -> list[str]:
 
 
 def _chosen(model: Model, settings: Settings) -> list[int]:
-    chosen = numbers_of(model, settings.order or ())
-    if len(set(chosen)) < len(chosen):
-        twice = next(v for i, v in enumerate(chosen) if v in chosen[:i])
-        raise OptionError(f"the order lists {model.names[twice]} twice")
-    return chosen
+    return distinct_numbers(model, settings.order or (), "the order")
 
 
 def _order(model: Model, settings: Settings, tables: _Tables, query: list[int]) -> list[int]:

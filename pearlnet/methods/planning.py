@@ -6,6 +6,7 @@ from ..graphs.junction.junction_tree import junction_tree
 from ..graphs.pearl_graph import PearlGraph
 from ..model.evidence import Findings
 from ..model.frozen import Model
+from ..model.separation import distinct_numbers
 from ..options import TASKS, Settings
 
 _REUSES = 30  # how many queries a plan made without evidence is assumed to serve
@@ -45,6 +46,7 @@ def plan(model: Model, settings: Settings, findings: Findings | None) -> tuple[s
     return "junction-tree", junction_tree(
         model,
         known,
+        first=distinct_numbers(model, settings.order or (), "the order"),
         max_memory=settings.max_memory,
         copies=copies,
         uses=uses,

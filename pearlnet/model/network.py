@@ -98,7 +98,9 @@ class BaseNetwork:
         else:
             bound = cpt.bind(name, labels, found) if isinstance(cpt, GateDefinition) else cpt
             checked = bound if isinstance(bound, Gate) else conditional_table(name, labels, found, bound)
-        self._variables[name] = Variable(name, labels, parent_names, checked)
+        self._variables[name] = Variable(
+            name, labels, parent_names, checked, tuple([p.states for p in found])
+        )
         self._model = None
 
     def add_variable(self, name: Label, states: Iterable[Label]) -> None:

@@ -13,7 +13,7 @@ from ..errors import ModelError, UnknownName
 from ..numerics.arrays import Floats
 from .labelled import Labelled, arrange, assignment, in_order, is_bare, labels_of
 from .labels import by_position
-from .variables import Variable
+from .variables import Gate, Variable
 
 ROW_TOLERANCE = 0.002  # a few entries rounded to three places; a typing slip is larger
 SMALL_TABLE = 256  # entries; a larger table gains nothing from being checked with others
@@ -26,7 +26,7 @@ Table = ArrayLike | Mapping[Any, Any]
 class Checked:
     """A table that ``checked_together`` has passed, and that a network takes as it is."""
 
-    table: Floats
+    table: Floats | Gate
 
 
 def conditional_table(

@@ -1,6 +1,7 @@
 """The checked, read-only parts of a network."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -11,6 +12,7 @@ from ..errors import TooLarge
 from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import TINY, pack, pack_logs, unpack
 from .labels import state_index
+from .printing import labelled_table
 
 MAX_EXPANDED = 2**24  # entries in a gate written out as a table: 128 MB
 MAX_WORKING = 2**26  # entries in a table that is made on the way to a gate's own: 512 MB
@@ -80,6 +82,14 @@ class Gate:
                 logs = reduce(np.logaddexp, terms)
         return pack_logs(logs)
 
+    def row(self, causes: Sequence[int]) -> Floats:
+        """One row of the full table: the distribution when the causes are in these states."""
+        fold = self.start()
+        for cause, state in enumerate(causes):
+            pairs = np.outer(fold, self.effects[cause][state])
+            fold = np.bincount(self.joining(cause).ravel(), pairs.ravel(), len(fold)).astype(np.float64)
+        return fold
+
     def size(self) -> int:
         """How many entries the full table has."""
         return math.prod(len(effect) for effect in self.effects) * len(self.combine)
@@ -97,12 +107,23 @@ class Variable:
     states: tuple[str, ...]
     parents: tuple[str, ...]
     cpt: Floats | Gate | None
+    parent_states: tuple[tuple[str, ...], ...] = ()  #: only to label the table; if empty, they are numbered
 
     def __post_init__(self) -> None:
         read_only(self.cpt)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Variable, (self.name, self.states, self.parents, self.cpt)
+        return Variable, (self.name, self.states, self.parents, self.cpt, self.parent_states)
+
+    def __repr__(self) -> str:
+        cpt = self.table() if self.cpt is None else self.cpt
+        sizes = [*map(len, cpt.effects)] if isinstance(cpt, Gate) else cpt.shape[:-1]
+        labels = self.parent_states or [[f"#{state}" for state in range(size)] for size in sizes]
+        title = f"P({self.name} | {', '.join(self.parents)})" if self.parents else f"P({self.name})"
+        if self.cpt is None:
+            title = f"{self.name}, which has no table of its own"
+        row_of = cpt.row if isinstance(cpt, Gate) else cpt.__getitem__
+        return labelled_table(title, self.states, dict(zip(self.parents, labels, strict=True)), row_of)
 
     def index(self, label: object, *, any_case: bool = False) -> int:
         """The position of a state."""

@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ..graphs.graph import Graph
-from ..model.evidence import Finding
+from ..model.evidence import Finding, Findings
 from ..node.events import Event
 from ..node.message import Message
 from ..node.node import ASYNCHRONOUSLY, NodeSettings
@@ -67,15 +67,18 @@ class Recording(NamedTuple):
     complete: bool = True  #: whether nothing at all was left out
     damping: float = 0.0  #: as the rules take it
     zeros: Zeros | None = None  #: see ``Mailbox``
+    findings: Findings | None = None  #: those in ``start``, which holds their weights but not their scale
 
 
 class Recorder:
     """Keeps the beginning of a run, up to a limit, and counts the rest."""
 
-    def __init__(self, graph: Graph, start: Floats, limit: int, nodes: NodeSettings) -> None:
+    def __init__(
+        self, graph: Graph, start: Floats, limit: int, nodes: NodeSettings, findings: Findings
+    ) -> None:
         self._entries: list[Tick | Arrival | Incident] = []
         zeros = nodes.zeros if nodes.timing == ASYNCHRONOUSLY else None
-        self._blank = Recording(graph, start, self._entries, 0, 0, True, nodes.damping, zeros)
+        self._blank = Recording(graph, start, self._entries, 0, 0, True, nodes.damping, zeros, dict(findings))
         self._room = limit
         self._room_in_bytes = max(limit, DEFAULT_LIMIT) * _BYTES_PER_MESSAGE
         self._room_for_incidents = max(limit, DEFAULT_LIMIT)

@@ -110,7 +110,7 @@ class Simulator(Dispatch, ABC):
         #: The inboxes as they would be if nothing had been delivered, with the evidence as it stands.
         self.unheard = start.copy()
         limit = DEFAULT_LIMIT if self.settings.log is True else self.settings.log
-        self.recorder = Recorder(graph, start, limit, self.node_settings) if limit else None
+        self.recorder = Recorder(graph, start, limit, self.node_settings, self.findings) if limit else None
 
     def _is_under_way(self, snapshot: Snapshot) -> bool:
         """A timer of a program's own counts only while some message is not the rule's."""

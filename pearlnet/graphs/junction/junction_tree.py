@@ -1,5 +1,7 @@
 """The junction tree: moralise, triangulate, and join the cliques."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...errors import TooLarge
@@ -10,7 +12,8 @@ from ...numerics.arrays import Ints
 from ...system.memory import memory_size, shortfall
 from ..clique_blocks import FREE
 from ..clusters import ClusterGraph, Clusters
-from .ordering import HOPELESS, best_elimination
+from .given_order import elimination_from
+from .ordering import HOPELESS
 
 _BEYOND_REACH = 1000  # entries for each byte of the limit; no better order gains that much
 _USUAL_BLOCK = 512  # entries; every operand has an offset for each block of its clique
@@ -31,6 +34,7 @@ def junction_tree(
     findings: Findings,
     *,
     families: Families | None = None,
+    first: Sequence[int] = (),
     max_memory: float,
     copies: int = 1,
     uses: float = 1.0,
@@ -39,16 +43,17 @@ def junction_tree(
 ) -> ClusterGraph:
     """A tree for ``families`` (by default with large gates chained) and for these findings only.
 
+    The variables ``first`` are eliminated first, in that order.
     Refuses, before allocating, a tree that would take more than ``max_memory`` bytes when each
     message is held ``copies`` times. More ``uses`` justify a longer search for a small tree. A refusal
     ends with the caller's ``advice``, and names the way to run ``with_one_copy`` if there is one and it fits.
     """
     families = families or model.chained
     fixed = fixed_states(families, findings)
-    found = best_elimination(families, fixed, uses=uses, useless=_BEYOND_REACH * max_memory)
+    found = elimination_from(first, families, fixed, uses=uses, useless=_BEYOND_REACH * max_memory)
     if found.entries >= HOPELESS:
         raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries; {advice}")
-    clusters, carried, widest, visited = _join_cliques.run(*families[:3], fixed, *found[:3])
+    clusters, carried, widest, visited = join_cliques.run(*families[:3], fixed, *found[:3])
     # Cliques are never stored. What is: two messages an edge, one vertex's work, and the block offsets.
     memory = 8 * (2 * carried * copies + 2 * widest + visited / _USUAL_BLOCK)
     if limit := shortfall(memory, max_memory):
@@ -65,7 +70,7 @@ def junction_tree(
 
 
 @jit.Kernel
-def _join_cliques(
+def join_cliques(
     cards: Ints, family_at: Ints, family: Ints, fixed: Ints, order: Ints, around_at: Ints, around: Ints
 ) -> tuple[Clusters, float, float, float]:
     """The tree of an elimination; the total size of its separators, and the most at any one clique; and

@@ -5,6 +5,7 @@ never reaches a kernel.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,32 +24,36 @@ from .terms import Axis, Step, Term, normalised
 _SYMBOLS = {"pi": "π", "lambda": "λ"}
 _UNCHANGED = 1e-11  # between messages this close, damping does nothing that shows its weight
 
+#: From a hop, a moment, and what its receiver then held: the term to work with.
+Reading = Callable[[int, int, Term], Term]
+
+
+def _as_held(hop: int, moment: int, term: Term) -> Term:
+    return term
+
 
 def axes_of(timeline: Timeline, scope: tuple[int, ...]) -> tuple[Axis, ...]:
     variables = timeline.outline.variables
     return tuple(Axis(variables[v].name, variables[v].states, v) for v in scope)
 
 
-def explain_message(timeline: Timeline, order: int) -> Explanation:
+def explain_message(timeline: Timeline, order: int, reading: Reading = _as_held) -> Explanation:
     """How the message with this number came to be what it is."""
     message = timeline.message(order)
     moment = timeline.messages[order - 1]
     hop = timeline.hop(message)
-    node = _Node(timeline, timeline.hops[hop].sender, moment, without=timeline.hops[hop].reverse)
+    heard = {i: reading(i, moment, _message(timeline, i, moment, False)) for i in timeline.inputs(hop)}
+    node = Workings(timeline, timeline.hops[hop].sender, moment, heard, textbook=reading is not _as_held)
     symbol = _SYMBOLS[message.kind]
     axes = axes_of(timeline, timeline.hops[hop].scope)
-    name = f"{symbol}[{message.sender}→{message.receiver}]"
     sent = logs_of(np.array(message.values))
     title = f"Message #{order}: {symbol} from {message.sender} to {message.receiver}, at time {message.time}"
     if timeline.header.rule != SUM_PRODUCT:
-        held = _Node(timeline, timeline.hops[hop].sender, moment).given
+        inward = timeline.inward[timeline.hops[hop].sender]
+        heard = {i: _message(timeline, i, moment, False) for i in inward}
+        held = Workings(timeline, timeline.hops[hop].sender, moment, heard, textbook=False).given
         return state_rule(timeline.header.rule, title, message.sender, held, axes, sent)
-    if node.vertex.role != "variable":
-        node.work_out_all(name, axes)
-    elif message.kind == "pi":
-        node.work_out(name, axes, [node.pi(), *node.below])
-    else:
-        node.work_out_lambda(name, axes[0])
+    node.work_out_message(f"{symbol}[{message.sender}→{message.receiver}]", message.kind, axes)
     is_faint = any(0 < value < FAINT for value in message.values)  # sent with no floor and no damping
     floor = LOOPY_FLOOR if timeline.header.residuals and not is_faint else 0.0
     explanation = Explanation(title, message.sender, node.given, tuple(node.steps), sent, floor)
@@ -58,7 +63,9 @@ def explain_message(timeline: Timeline, order: int) -> Explanation:
     return replace(explanation, damping=damping)
 
 
-def explain_belief(timeline: Timeline, name: str, *, settled: bool = False) -> Explanation:
+def explain_belief(
+    timeline: Timeline, name: str, *, settled: bool = False, reading: Reading = _as_held
+) -> Explanation:
     """How a variable's belief follows from what its node held at the end of the records."""
     v = timeline.variable(name)
     moment = len(timeline.records)
@@ -68,7 +75,9 @@ def explain_belief(timeline: Timeline, name: str, *, settled: bool = False) -> E
     if v not in timeline.homes:
         given = _evidence(timeline, (v,), moment)
         return Explanation(title, name, tuple(given), (Step("BEL", axes, given),), belief)
-    node = _Node(timeline, timeline.homes[v], moment, settled=settled)
+    home = timeline.homes[v]
+    heard = {i: reading(i, moment, _message(timeline, i, moment, settled)) for i in timeline.inward[home]}
+    node = Workings(timeline, home, moment, heard, textbook=reading is not _as_held)
     if timeline.header.rule != SUM_PRODUCT:
         return state_rule(timeline.header.rule, title, name, node.given, axes, belief)
     if node.vertex.role == "variable":
@@ -78,18 +87,16 @@ def explain_belief(timeline: Timeline, name: str, *, settled: bool = False) -> E
     return Explanation(title, node.vertex.name, node.given, tuple(node.steps), belief)
 
 
-class _Node:
+class Workings:
     """What one node held at a moment, as terms, and the steps taken with them so far."""
 
     def __init__(
-        self, timeline: Timeline, vertex: int, moment: int, *, without: int = -1, settled: bool = False
+        self, timeline: Timeline, vertex: int, moment: int, heard: dict[int, Term], *, textbook: bool
     ) -> None:
         self.vertex = timeline.outline.vertices[vertex]
-        hops = [hop for hop in timeline.inward[vertex] if hop != without]
-        heard = {hop: _message(timeline, hop, moment, settled) for hop in hops}
         self.tables = [_table(timeline, table, moment) for table in timeline.tables(vertex, moment)]
         self.above = [term for hop, term in heard.items() if timeline.hops[hop].kind == "pi"]
-        self.below = _evidence(timeline, self.vertex.holds, moment)
+        self.below = _evidence(timeline, self.vertex.holds, moment, as_given=textbook)
         self.below += [term for hop, term in heard.items() if timeline.hops[hop].kind == "lambda"]
         self.given = (*self.tables, *self.above, *self.below)
         self.steps: list[Step] = []
@@ -101,6 +108,15 @@ class _Node:
 
     def work_out_all(self, name: str, axes: tuple[Axis, ...]) -> None:
         self.work_out(name, axes, list(self.given))
+
+    def work_out_message(self, name: str, kind: str, axes: tuple[Axis, ...]) -> Term:
+        if self.vertex.role != "variable":
+            self.work_out_all(name, axes)
+        elif kind == "pi":
+            self.work_out(name, axes, [self.pi(), *self.below])
+        else:
+            self.work_out_lambda(name, axes[0])
+        return self.steps[-1].result
 
     def pi(self) -> Term:
         return self._fold(self.tables)[0]
@@ -164,11 +180,13 @@ def _table(timeline: Timeline, table: Table, moment: int) -> Term:
     return Term(symbol, axes, np.asarray(logs), origin, observations=seen)
 
 
-def _evidence(timeline: Timeline, variables: tuple[int, ...], moment: int) -> list[Term]:
+def _evidence(
+    timeline: Timeline, variables: tuple[int, ...], moment: int, *, as_given: bool = False
+) -> list[Term]:
     terms = []
     for v in variables:
         if event := timeline.evidence(v, moment):
-            logs = logs_of(np.array(event.weights))
+            logs = logs_of(np.array(event.weights)) + (event.log_scale if as_given else 0.0)
             seen = (timeline.describe(event),)
             terms.append(
                 Term(f"e({event.variable})", axes_of(timeline, (v,)), logs, "the evidence", observations=seen)

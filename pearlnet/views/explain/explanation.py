@@ -51,6 +51,7 @@ class Explanation:
     log_values: Floats  #: of the message as it was sent, or the belief as it was reported
     floor: float = 0.0  #: on loops, the least that a normalised entry other than zero can be
     damping: Damping | None = None
+    normalise: bool = True  #: if not, ``values`` are a message as the textbooks write it
 
     @property
     def values(self) -> Floats:
@@ -103,13 +104,14 @@ class Explanation:
                 yield _Section(step.formula, _working(step))
             elif i == skipped.start:
                 yield _Section(f"... {count(len(skipped), 'more step')} of the same kind", [])
-        yield self._normalising()
+        if self.normalise or self.damping:
+            yield self._normalising()
         worked = self.log_normalised
         if self.damping:
             weight = self.damping.weight
             worked = np.logaddexp(_log(weight) + self.damping.log_old, _log(1 - weight) + worked)
             yield self._damping(self.damping, worked)
-        if np.abs(np.exp(worked) - self.values).max() > _ROUNDING:
+        if np.abs(np.exp(worked) - np.exp(normalised(self.log_values))).max() > _ROUNDING:
             values = by_state(self.steps[-1].result.states, self.log_values)
             yield _Section(_OTHER_VALUES, [values])
         yield _Section("Observations that reached it", self._observation_lines())

@@ -52,7 +52,7 @@ def _sources(timeline: Timeline, hop: int, moment: int) -> tuple[list[Happened],
     """The observations at a hop's sender, and the hops into it that count."""
     sender = timeline.hops[hop].sender
     vertex = timeline.outline.vertices[sender]
-    inputs = [i for i in timeline.inward[sender] if i != timeline.hops[hop].reverse]
+    inputs = timeline.inputs(hop)
     own = [event for v in vertex.holds if (event := timeline.evidence(v, moment))]
     if vertex.role == "cluster":
         own += [event for table in vertex.tables for event in cut_into(timeline, table, moment)]

@@ -48,7 +48,7 @@ def explain_mixture(answer: Answer, name: str) -> Explanation:
     v = model.number(name)
     cutset = [model.numbers[name] for name in weights.variables]
     own = Axis(name, model.variables[v].states, v)
-    solver = CutsetSolver(model, Settings(COMPILED), findings)
+    solver = CutsetSolver(model, Settings(COMPILED, cutset=weights.variables), findings)
     # An axis has only the states that the evidence allows, so it is not the variable's own.
     axes = tuple(
         Axis(model.names[c] + "'" * (c == v), tuple(dict.fromkeys(case[i] for case in weights)), -1 - c)

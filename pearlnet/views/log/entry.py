@@ -10,6 +10,7 @@ from ..beliefs import by_state
 from ..explain.derivation import axes_of, explain_message
 from ..explain.explanation import Explanation
 from ..explain.terms import Axis, Labels
+from ..explain.textbook import textbook_of
 from ..record.timeline import Timeline
 from ..record.transcript import Happened, Record, Sent
 from ..text import first_few
@@ -82,6 +83,16 @@ class Entry:
         return logs_of(self._packed)
 
     @property
+    def unnormalised(self) -> Floats:
+        """``values`` as the textbooks write them on a polytree: λ(x) = P(e⁻ | x), and π(x) = P(x, e⁺)."""
+        return np.exp(self.log_unnormalised)
+
+    @property
+    def log_unnormalised(self) -> Floats:
+        """The natural logs of ``unnormalised``, right even where those are too small for a double."""
+        return textbook_of(self._timeline).sent(self.order) if self.order else self.log_values
+
+    @property
     def by_state(self) -> Belief:
         """``values`` by the name of the state. The states of several variables are joined by commas."""
         states = list(Labels(self._axes)) if len(self._packed) else []
@@ -107,17 +118,20 @@ class Entry:
         """Why an event happened; empty for a message."""
         return self._record.reason if isinstance(self._record, Happened) else ""
 
-    def explain(self) -> Explanation:
+    def explain(self, *, normalise: bool = True) -> Explanation:
         """The message's formula with the actual numbers, and the observations that it brings."""
         if not self.order:
             raise OptionError(f"only a message can be explained, not the event {self.kind!r}")
+        if not normalise:
+            return textbook_of(self._timeline).explain_message(self.order)
         return explain_message(self._timeline, self.order)
 
-    def cells(self) -> list[str]:
+    def cells(self, *, normalise: bool = True) -> list[str]:
         """The entry as a row of the log's table."""
         record = self._record
         number = "" if self.order is None else str(self.order)
-        values = by_state(Labels(self._axes), self.log_values, most=_MOST_VALUES) if len(self._packed) else ""
+        logs = self.log_values if normalise else self.log_unnormalised
+        values = by_state(Labels(self._axes), logs, most=_MOST_VALUES) if len(self._packed) else ""
         lost = isinstance(record, Sent) and self.arrived is None and self._timeline.header.complete
         return [
             number if isinstance(record, Sent) else number and f"({number})",

@@ -14,8 +14,9 @@ from ...system.collector import collecting_rarely
 from ...system.files import FilePath
 from .. import markup
 from ..beliefs import data_frame
-from ..explain.derivation import explain_belief, explain_message
+from ..explain.derivation import explain_belief
 from ..explain.explanation import Explanation
+from ..explain.textbook import textbook_of
 from ..record.timeline import Timeline
 from ..record.transcript import Sent, transcribe
 from ..text import columns, count
@@ -174,27 +175,30 @@ class Log(Sequence[Entry]):
         ]
         return Log(self._timeline, positions, self._noun)
 
-    def explain(self, what: int | str | Entry) -> Explanation:
+    def explain(self, what: int | str | Entry, *, normalise: bool = True) -> Explanation:
         """Explain the message with this number, or the final belief of the variable with this name."""
         timeline = self._timeline
         if isinstance(what, Entry):
-            return what.explain()
+            return what.explain(normalise=normalise)
         if isinstance(what, str):
             if not self.complete or timeline.header.mixture:
                 why = "stops before the end of the run" if not self.complete else "lacks the cutset's weights"
                 raise OptionError(f"this log {why}, so it cannot explain a belief; the result can")
-            return explain_belief(timeline, what)
+            return explain_belief(timeline, what) if normalise else textbook_of(timeline).explain_belief(what)
         if not (isinstance(what, Integral) and 1 <= what <= len(timeline.messages)):
             have = count(len(timeline.messages), "message")
             raise UnknownName(f"there is no message {what!r}; the log has {have}, numbered from 1")
-        return explain_message(timeline, int(what))
+        return Entry(timeline, timeline.messages[what - 1]).explain(normalise=normalise)
 
-    def table(self, limit: int | None = MOST_ROWS, *, width: int | None = None) -> str:
+    def table(
+        self, limit: int | None = MOST_ROWS, *, width: int | None = None, normalise: bool = True
+    ) -> str:
         """The log as text: the first and last rows, ``limit`` in all, or with None every row.
 
         If that is wider than ``width``, each entry's values go on lines of their own.
+        Without ``normalise``, the values are the ``unnormalised`` ones.
         """
-        rows = self._rows(limit)
+        rows = self._rows(limit, normalise)
         lines = columns([_HEADINGS, *rows])
         if width is not None and max(map(len, lines)) > width:
             lines = _folded(rows, width)
@@ -214,15 +218,15 @@ class Log(Sequence[Entry]):
             f"<div>{markup.table(_HEADINGS, self._rows(MOST_ROWS))}{markup.paragraphs(self._notes())}</div>"
         )
 
-    def _rows(self, limit: int | None) -> list[list[str]]:
+    def _rows(self, limit: int | None, normalise: bool = True) -> list[list[str]]:
         if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
             raise OptionError(f"limit must be a whole number from 0, or None, not {limit!r}")
         if limit is None or len(self) <= limit:
-            return [entry.cells() for entry in self]
+            return [entry.cells(normalise=normalise) for entry in self]
         last = limit // 3
         gap = len(self) - limit
-        first = self[: limit - last]._rows(None)
-        final = self[len(self) - last :]._rows(None)
+        first = self[: limit - last]._rows(None, normalise)
+        final = self[len(self) - last :]._rows(None, normalise)
         return [*first, [f"... {count(gap, self._noun)} not shown ..."], *final]
 
     def _notes(self) -> list[str]:

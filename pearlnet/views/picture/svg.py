@@ -34,11 +34,18 @@ class Link(NamedTuple):
     marked: bool = False
 
 
-def draw(boxes: Sequence[Box], links: Sequence[Link], positions: Mapping[int, Point] | None = None) -> str:
+def draw(
+    boxes: Sequence[Box],
+    links: Sequence[Link],
+    positions: Mapping[int, Point] | None = None,
+    *,
+    roomy: bool = False,
+) -> str:
     """The boxes, and those links that join two of them. Only a link to a variable can have an arrow.
 
     The boxes go at their ``positions``, by number and in any unit, with y downward. Without those, a grid is
     drawn as a grid, and any other graph in layers, with the earlier of two linked boxes in the earlier layer.
+    A ``roomy`` picture leaves as much room for a plain link as for an arrow.
     """
     places = {box.number: i for i, box in enumerate(boxes)}
     links = [
@@ -53,7 +60,7 @@ def draw(boxes: Sequence[Box], links: Sequence[Link], positions: Mapping[int, Po
     factors = [i for i, box in enumerate(boxes) if box.role == "factor"]
     arrows = any(link.directed for link in links)
     layout = (
-        lay_out_at(sizes, arcs, own, arrows=arrows)
+        lay_out_at(sizes, arcs, own, arrows=arrows or roomy)
         or lay_out_at(sizes, arcs, grid_places(len(boxes), arcs, factors), arrows=arrows)
         or lay_out(sizes, arcs)
     )

@@ -112,6 +112,10 @@ class Timeline:
     def hop(self, message: Sent) -> int:
         return self._between[message.sender, message.receiver]
 
+    def inputs(self, hop: int) -> list[int]:
+        """The hops that a hop's message is made from: all into its sender, but for its own reverse."""
+        return [other for other in self.inward[self.hops[hop].sender] if other != self.hops[hop].reverse]
+
     def variable(self, name: str) -> int:
         """The number of a variable that a user named."""
         if name not in self.variables:

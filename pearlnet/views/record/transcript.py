@@ -12,7 +12,7 @@ import numpy as np
 
 from ...answer import Answer, Status
 from ...graphs.graph import NO_PEER, Graph
-from ...model.evidence import weights_of
+from ...model.evidence import Finding, Findings, weights_of
 from ...node.events import FORGET, TABLE, TIMER
 from ...node.message import Message
 from ...node.tables import Definition
@@ -73,6 +73,7 @@ class Happened(Saved, frozen=True, tag="event"):
     reason: str = ""
     nodes: tuple[str, ...] = ()  #: one side of a "partition" or "repair"; the neighbour, at a "forget"
     tables: tuple[Table, ...] = ()  #: at a "table": all that the node holds from now on
+    log_scale: float = 0.0  #: of what a likelihood was divided by, to make its largest weight 1
 
 
 Record = Sent | Happened
@@ -90,7 +91,7 @@ def last_moment(answer: Answer, graph: Graph, inboxes: Floats) -> tuple[Header, 
     """A transcript in which nothing happens, that starts from the messages that a run ended with."""
     cards = graph.model.cards
     records: list[Record] = [
-        _observed(graph, 0, v, weights_of(finding, cards[v]))
+        _observed(graph, 0, v, weights_of(finding, cards[v]), finding)
         for v, finding in answer.readout.findings.items()
     ]
     kept = recording.Recording(graph, inboxes, (), 0, 0)
@@ -134,17 +135,24 @@ def _messages_in(graph: Graph, inboxes: Floats) -> tuple[tuple[float, ...], ...]
     return tuple(tuple(cells[at[slot] : at[slot + 1]]) for slot in slots)
 
 
-def _evidence_in(graph: Graph, inboxes: Floats) -> Iterator[Happened]:
+def _evidence_in(graph: Graph, inboxes: Floats, findings: Findings) -> Iterator[Happened]:
     weights = inboxes[graph.wiring.evidence_at]
     at = graph.model.state_at
-    for v in np.unique(np.searchsorted(at, np.flatnonzero(weights != 1.0), "right") - 1).tolist():
-        yield _observed(graph, 0, v, weights[at[v] : at[v + 1]])
+    uneven = (np.searchsorted(at, np.flatnonzero(weights != 1.0), "right") - 1).tolist()
+    for v in sorted({*uneven, *(v for v, finding in findings.items() if _log_scale(finding))}):
+        yield _observed(graph, 0, v, weights[at[v] : at[v + 1]], findings.get(v))
 
 
-def _observed(graph: Graph, time: int, v: int, weights: Floats) -> Happened:
+def _log_scale(finding: int | Finding | None) -> float:
+    return finding.log_scale if isinstance(finding, Finding) else 0.0
+
+
+def _observed(graph: Graph, time: int, v: int, weights: Floats, finding: int | Finding | None) -> Happened:
     vertex = graph.evidence_slot(v)[0]
     node = graph.names[vertex] if vertex >= 0 else ""
-    return Happened(time, "observe", node, graph.model.names[v], tuple(weights.tolist()))
+    return Happened(
+        time, "observe", node, graph.model.names[v], tuple(weights.tolist()), log_scale=_log_scale(finding)
+    )
 
 
 class Scribe:
@@ -164,7 +172,9 @@ class Scribe:
     def new_records(self, kept: recording.Recording) -> list[Record]:
         """The records of what has been added to the recording since the last call."""
         records: list[Record] = (
-            [] if self._records or self._entries else [*_evidence_in(kept.graph, kept.start)]
+            []
+            if self._records or self._entries
+            else [*_evidence_in(kept.graph, kept.start, kept.findings or {})]
         )
         for entry in kept.entries[self._entries : kept.length]:
             records += self.records_of(entry)
@@ -207,7 +217,7 @@ class Scribe:
         node = graph.names[incident.vertex] if incident.vertex >= 0 else ""
         if incident.kind == "observe":
             weights = weights_of(incident.finding, graph.model.cards[incident.variable])
-            return _observed(graph, incident.time, incident.variable, weights)
+            return _observed(graph, incident.time, incident.variable, weights, incident.finding)
         if incident.definition:
             return self._new_table(incident.time, incident.vertex, incident.definition)
         others = tuple(graph.names[vertex] for vertex in incident.others)
