@@ -115,7 +115,9 @@ def _one(
     result = solve(runtime, net, common.read_evidence(net, evidence), options)
     families = {name: result.family(name) for name in family}
 
-    explained = [repr(explanation(what, result.explain, result.log)) for what in explain]
+    explained = [
+        repr(explanation(what, result.explain, result.log, normalise=view.normalise)) for what in explain
+    ]
     view.events |= "links" in options  # faults are what such a run is read for
     document = _document(result, names, families) if as_json or output else {}
     shown = (

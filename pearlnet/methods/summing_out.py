@@ -42,6 +42,7 @@ def summed_onto(
         table_at=np.array([0, *accumulate(map(len, logs))], np.int64),
         tables=pack_logs(np.concatenate([table - peak for table, peak in zip(logs, peaks, strict=True)])),
         log_scale=float(sum(peaks)),
+        table_of=np.arange(len(left)),
     )
     gone: Findings = {v: 0 for v in range(len(model.variables)) if v not in chosen}
     return families, gone | {v: finding for v, finding in findings.items() if isinstance(finding, int)}

@@ -56,7 +56,7 @@ def network_picture(timeline: Timeline) -> str:
             factors.append(table)
     arcs = [(parent, v) for v in range(count) for parent in _causes(scopes, v, count)]
     for table in factors:
-        arcs += [(v, len(boxes)) for v in table.scope]
+        arcs += [(v, len(boxes)) for v in table.scope if v < count]  # a merged log may lack some
         boxes.append(factor_box(len(boxes), table.name))
     links = [Link(number, *arc) for number, arc in enumerate(arcs)]
     drawn = _to_draw(len(boxes), links, _first_observed(timeline))
