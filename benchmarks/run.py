@@ -27,8 +27,8 @@ SECTIONS = [
     "features",
     "ray_workers",
     "live_page",
+    "codes_and_images",
 ]
-SECTIONS += ["codes_and_images"]
 ON_ALL_CORES = ["scale", "ray_workers", "live_page"]  # these confine themselves where they should
 SECONDS = ["ours", "peer", "peer float32", "from a DataFrame", "usual", "ten times"]
 

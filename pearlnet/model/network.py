@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import ModelError, TooLarge, UnknownName, hint, listing
 from ..numerics.arrays import Floats
 from ..system.collector import collecting_rarely
+from ..system.memory import memory_size, shortfall
 from .frozen import Model, Position
 from .gates import GateDefinition
 from .labelled import is_bare
@@ -20,6 +21,7 @@ from .variables import Gate, Potential, Variable
 
 MAX_VARIABLES = 2**23  # that a builder or generator makes: about 4 GB
 MAX_ENTRIES = 2**28  # in all their tables: 2 GB
+_BYTES_PER_VARIABLE = 500
 
 
 class BaseNetwork:
@@ -247,6 +249,9 @@ def check_size(what: str, variables: float, entries: float) -> None:
         raise TooLarge(f"{what} would have more than the limit of {MAX_VARIABLES:,} variables")
     if entries > MAX_ENTRIES:
         raise TooLarge(f"{what} would have more than the limit of {MAX_ENTRIES:,} entries in its tables")
+    needed = _BYTES_PER_VARIABLE * variables + 8 * entries
+    if limit := shortfall(needed):
+        raise TooLarge(f"{what} would need {memory_size(needed)} of memory, and {limit}")
 
 
 def frozen(net: BaseNetwork) -> Model:

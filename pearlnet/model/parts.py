@@ -10,7 +10,7 @@ from ..errors import ModelError, UnknownName, hint
 from .frozen import Model
 from .gates import GateDefinition
 from .labelled import as_mapping
-from .labels import Label, spell
+from .labels import Label, is_blank, spell
 from .tables import Table, conditional_table, potential_table
 from .variables import Gate, Potential, Variable
 
@@ -33,7 +33,7 @@ class Family(NamedTuple):
         states = self.child.states
         bound = table.bind(self.name, states, self.parents) if isinstance(table, GateDefinition) else table
         cpt = bound if isinstance(bound, Gate) else conditional_table(self.name, states, self.parents, bound)
-        return Variable(self.name, states, names, cpt)
+        return Variable(self.name, states, names, cpt, tuple(parent.states for parent in self.parents))
 
 
 def number_of(model: Model, label: Label) -> int:
@@ -83,6 +83,8 @@ def forced(model: Model, states: Mapping[Any, Label]) -> list[Variable]:
     parts = {}
     for name, label in states.items():
         variable = model.variables[model.number(name)]
+        if is_blank(label):
+            raise ModelError(f"{variable.name} needs a state to be forced to, not the blank {label!r}")
         if variable.name in parts:
             raise ModelError(f"{variable.name} is forced twice")
         if variable.name in in_factors:

@@ -135,3 +135,21 @@ def test_what_no_memory_holds_is_refused_at_once(make):
 def test_a_list_of_choices_is_whole_or_counted():
     assert errors.hint("?", "abcdefghijklmn").endswith("l, m, n")
     assert errors.listing(range(1000), 2) == "0, 1 and 998 more"
+
+
+def test_a_blank_forces_no_state_called_none():
+    net = pn.Network()
+    net.add("Accident", ["None", "Mild"], cpt=[0.7, 0.3])
+    with pytest.raises(pn.ModelError, match="blank"):
+        net.do({"Accident": None})
+
+
+def test_a_replaced_table_prints_with_its_parents_labels():
+    printed = str(pn.examples.flu().with_table("Temp", [[0.8, 0.2], [0.1, 0.9]])["Temp"])
+    assert [line.split()[0] for line in printed.splitlines()[2:]] == ["yes", "no"]
+
+
+def test_a_generator_heeds_the_memory_that_is_left(monkeypatch):
+    monkeypatch.setattr("pearlnet.system.memory.allowance", lambda *_: 1e8)
+    with pytest.raises(pn.TooLarge, match="can spare only"):
+        pn.generators.chain(10**6)
