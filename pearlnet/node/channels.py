@@ -147,12 +147,11 @@ class Channel(trio.abc.SendChannel[Message]):
         "_carry",
         "_count",
         "_count_before",
-        "_generation",
+        "_fresh_starts",
         "_is_the_nodes_own",
         "_mailbox",
         "_port",
         "_renumbered",
-        "_revision",
         "_size",
         "_wider_at",
         "latest",
@@ -166,7 +165,7 @@ class Channel(trio.abc.SendChannel[Message]):
         self._renumbered = 0  # what is added to each sequence number
         self.latest: Message | None = None  #: the latest version that was sent
         # A message is measured only if its counters may take more bytes than those of the last.
-        self._size = self._wider_at = self._generation = self._revision = 0
+        self._size = self._wider_at = self._fresh_starts = 0
         self._count = 0  # of the messages of that size
         self._count_before = self._bytes_before = 0  # of those before them
 
@@ -174,11 +173,7 @@ class Channel(trio.abc.SendChannel[Message]):
         """Hand a message to the runtime, which carries it to the neighbour."""
         if message is self._port.said and self._is_the_nodes_own and message is not None:
             self.latest = message  # the node has just made it, so it needs no checking
-            if (
-                message.sequence >= self._wider_at
-                or message.generation != self._generation
-                or message.revision != self._revision
-            ):
+            if message.sequence >= self._wider_at or self._mailbox.fresh_starts != self._fresh_starts:
                 self._measure(message)
         else:
             message = self._adopted(message)
@@ -207,8 +202,7 @@ class Channel(trio.abc.SendChannel[Message]):
             self._count_before, self._bytes_before = self.take_counts()
         self._size = message.wire_size
         self._wider_at = 1 << (message.sequence | _LARGEST_IN_A_BYTE).bit_length()
-        self._generation = message.generation
-        self._revision = message.revision
+        self._fresh_starts = self._mailbox.fresh_starts
 
     def _adopted(self, message: Message) -> Message:
         self._mailbox.check(message, outgoing=self._port)

@@ -53,6 +53,7 @@ class Mailbox:
         "cells",
         "changes",
         "epoch",
+        "fresh_starts",
         "generation",
         "has_news",
         "in_order",
@@ -67,7 +68,7 @@ class Mailbox:
         "zeros",
     )
 
-    def __init__(self, vertex: Vertex, *, adaptive: bool, zeros: Zeros | None) -> None:
+    def __init__(self, vertex: Vertex, *, repeats: bool, adaptive: bool, zeros: Zeros | None) -> None:
         spec = vertex.spec.data
         slots = spec[SLOTS]
         first_parent = spec[FIRST_PARENT]
@@ -79,7 +80,7 @@ class Mailbox:
         raw = doubles.cast("B")
         self.inbox = raw[: DOUBLE * size]
         self.sent = raw[DOUBLE * size : 2 * DOUBLE * size]
-        self.changes: Cells = doubles[2 * size : 2 * size + slots]
+        self.changes: Cells = doubles[2 * size : 2 * size + slots] if repeats else None  # a tree needs none
 
         self.ports: dict[str, Port] = {}
         for slot, neighbour in enumerate(vertex.neighbours, spec[FIRST_CHILD]):
@@ -90,13 +91,14 @@ class Mailbox:
         self.zeros = zeros  #: those of the network; None unless the node begins generations by itself
         self.unheard = len(self.in_order)
         self.has_news = True  #: whether the node may have something to say
+        self.fresh_starts = 0  #: how often it has begun a generation or a revision
         self.spoken = 0  #: messages sent in this generation and revision
         self.epoch = self.sequence = self.generation = self.revision = 0
 
     @property
     def damping_memory(self) -> Floats:
         """What adaptive damping has learnt."""
-        return self.cells[2 * len(self.inbox) // DOUBLE + len(self.changes) :]
+        return self.cells[2 * len(self.inbox) // DOUBLE + len(self.changes or ()) :]
 
     def store(self, messages: Iterable[Message]) -> None:
         """Keep each message that is later than the last from its sender."""
@@ -120,6 +122,7 @@ class Mailbox:
     def post(self, ports: Sequence[Port]) -> list[Message]:
         """A new version of the message on each of these ports, from what the kernel left in ``sent``."""
         self.sequence += 1
+        changes = self.changes
         messages = []
         for port in ports:
             port.said = message = Message(
@@ -131,7 +134,7 @@ class Mailbox:
                 self.sequence,
                 self.generation,
                 self.revision,
-                self.changes[port.slot],
+                0.0 if changes is None else changes[port.slot],
             )
             messages.append(message)
         return messages
@@ -146,6 +149,7 @@ class Mailbox:
         """Drop every message, keep the evidence, and go on in this generation."""
         self.cells[len(self.inbox) // DOUBLE :] = 0.0
         self.generation = generation
+        self.fresh_starts += 1
         self.unheard = len(self.in_order)
         self.has_news = True
         self.spoken = 0
@@ -190,6 +194,7 @@ class Mailbox:
     def revise(self, revision: int) -> None:
         """Note that something has changed somewhere, which gives the node all its rounds again."""
         self.revision = revision
+        self.fresh_starts += 1
         self.spoken = 0
 
     def check(self, message: Message, *, outgoing: Port | None = None) -> None:

@@ -37,6 +37,7 @@ BY_PEARLS_RULE, ASYNCHRONOUSLY, BY_TURNS = range(3)
 RESEND = "resend"
 
 _Stretch = tuple[int, int, list[Port]]  # ports whose slots run from one number to before another
+_NO_TURNS: dict[tuple[str, ...], list[_Stretch]] = {}
 
 
 class NodeSettings(NamedTuple):
@@ -83,7 +84,16 @@ class Node(NodeState):
         Nodes on one thread may share their ``scratch``.
         """
         zeros = settings.zeros if settings.timing == ASYNCHRONOUSLY else None
-        super().__init__(vertex, Mailbox(vertex, adaptive=settings.damping == ADAPTIVE, zeros=zeros), scratch)
+        super().__init__(
+            vertex,
+            Mailbox(
+                vertex,
+                repeats=settings.timing != BY_PEARLS_RULE,
+                adaptive=settings.damping == ADAPTIVE,
+                zeros=zeros,
+            ),
+            scratch,
+        )
         self.settings = settings
         self.mailbox.epoch = epoch
         self.mailbox.generation = generation
@@ -92,7 +102,8 @@ class Node(NodeState):
         self._kernel = under(vertex.rule, work_out)
         self._damping = settings.damping
         self._tol = settings.tol
-        self._turns: dict[tuple[str, ...], list[_Stretch]] = {}  # by receivers; a schedule repeats its turns
+        # By receivers, since a schedule repeats its turns. Nodes that take none share one that stays empty.
+        self._turns = {} if settings.timing == BY_TURNS else _NO_TURNS
         self._next_answer = 0  # the first tick at which it may answer mail
         self._unsent: Sequence[str] = ()  # the neighbours whose latest message has yet to leave by ``handle``
         if heard is None or said is None:
@@ -160,12 +171,12 @@ class Node(NodeState):
     def handle(self, event: Event) -> list[Message]:
         """Take an event from the inbox, with its mail, and return the messages to send."""
         kind = event.kind
+        if kind == TURN:
+            self.mailbox.store(event.messages)
+            return self._take_turn(event.receivers)
         if kind == FORGET:  # before the mail, which may show that the neighbour is alive after all
             self._forget(event.neighbour)
-        if event.messages:
-            self.mailbox.store(event.messages)
-        if kind == TURN:
-            return self._take_turn(event.receivers)
+        self.mailbox.store(event.messages)
         if kind == START:
             self._unsent = self.neighbours if self.mailbox.sequence else ()  # it spoke before it had a task
             self._next_answer = 0
@@ -320,7 +331,7 @@ class Node(NodeState):
     def _take_turn(self, receivers: tuple[str, ...]) -> list[Message]:
         """Send to these neighbours, whether or not anything has changed."""
         mailbox = self.mailbox
-        messages = []
+        messages: list[Message] = []
         for lo, hi, ports in self._turns.get(receivers) or self._plan_turn(receivers):
             self._kernel.run(
                 self._spec,
@@ -346,7 +357,8 @@ class Node(NodeState):
             else:
                 lo, ports = port.slot, [port]
             stretches.append((lo, port.slot + 1, ports))
-        self._turns[receivers] = stretches
+        if self._turns is not _NO_TURNS:
+            self._turns[receivers] = stretches
         return stretches
 
     def _work_out(self, mode: int, ports: Sequence[Port]) -> bool:

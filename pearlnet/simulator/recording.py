@@ -17,6 +17,7 @@ from .dispatch import Actor
 DEFAULT_LIMIT = 100_000  # messages, and as many incidents
 _BYTES_PER_MESSAGE = 640  # on average, so that the default holds at most 64 MB of values
 _NAME = attrgetter("name")
+_KIND = attrgetter("kind")
 
 
 class Tick(NamedTuple):
@@ -24,7 +25,7 @@ class Tick(NamedTuple):
 
     time: int
     senders: Sequence[str]
-    events: Sequence[Event]  #: what woke each of them
+    occasions: Sequence[str]  #: the kind of event that woke each of them
     messages: Sequence[Message]
     delivered: bool  #: whether they arrived at once, as they do under a schedule
 
@@ -105,7 +106,7 @@ class Recorder:
         else:
             kept = self._what_fits(sent)
             self._omitted += len(sent) - len(kept)
-        self._entries.append(Tick(time, [*map(_NAME, actors)], events, kept, delivered))
+        self._entries.append(Tick(time, [*map(_NAME, actors)], [*map(_KIND, events)], kept, delivered))
 
     def arrival(self, time: int, messages: Sequence[Message]) -> None:
         if not self._is_full:

@@ -120,7 +120,7 @@ class Scheduler:
             has_spoken = False
             idle = 0
             for turns in sets:
-                step = self._step(turns)
+                step = (type(turns) is frozenset and self._known.get(turns)) or self._step(turns)
                 if step.messages:
                     has_spoken = True
                     idle = 0

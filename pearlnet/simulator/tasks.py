@@ -129,8 +129,9 @@ class Tasks:
                     self._is_quiescent = True
                     break
                 busy = 0
-                for place, actor in enumerate(actors):
-                    busy += (actor.inbox or self._start(actor)).put(events[place])
+                in_order = iter(events)
+                for actor in actors:
+                    busy += (actor.inbox or self._start(actor)).put(next(in_order))
                 if busy:
                     self._busy = busy
                     return

@@ -199,7 +199,7 @@ class Scribe:
 
     def _sent(self, tick: recording.Tick) -> Iterator[Record]:
         orders = self._orders
-        occasions = {name: event.kind for name, event in zip(tick.senders, tick.events, strict=True)}
+        occasions = dict(zip(tick.senders, tick.occasions, strict=True))
         for message in tick.messages:
             sender = message.sender
             if self._held[sender].note_sent(message):
