@@ -237,7 +237,8 @@ def on_a_terminal(arguments, interrupt_at=None):
 @posix
 def test_a_terminal_gets_bars():
     status, shown = on_a_terminal(["run", "rain", "-e", "Wet=yes"])
-    assert (status, [line.count("█") for line in shown.splitlines()[:4]]) == (0, [18, 6, 24, 0])
+    beliefs = [line for line in shown.splitlines() if " yes " in line or " no " in line]  # after any progress
+    assert (status, [line.count("█") for line in beliefs]) == (0, [18, 6, 24, 0])
 
 
 @posix
