@@ -1,6 +1,7 @@
 """What the benchmarks share: the public networks, a timer, and the peers' copies of a network."""
 
 import json
+import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -42,6 +43,17 @@ def best_time(
         outcome = action(*arguments)
         times.append(clock() - start)
     return min(times), outcome
+
+
+def in_own_process(job: Callable, *arguments, limit: float):
+    """What ``job(*arguments, pipe)`` sends from a forked process, or None after ``limit`` seconds."""
+    here, there = multiprocessing.Pipe()
+    process = multiprocessing.get_context("fork").Process(target=job, args=(*arguments, there))
+    process.start()
+    outcome = here.recv() if here.poll(limit) else None
+    process.kill()
+    process.join()
+    return outcome
 
 
 @contextmanager

@@ -1,10 +1,9 @@
 """All exact marginals of a new network, planning included, beside pyAgrum's two exact engines."""
 
-import multiprocessing
 import resource
 
 import numpy as np
-from common import best_time, bnlearn, check_agreement, positions, rebuilt, to_pyagrum
+from common import best_time, bnlearn, check_agreement, in_own_process, positions, rebuilt, to_pyagrum
 
 import pearlnet as pn
 
@@ -31,19 +30,6 @@ def peer_marginals(engine_name, net, evidence, pipe):
         pipe.send(None)
 
 
-def peer_time(engine_name, net, evidence, limit):
-    """The peer's time and answers, or None if it gave none within the limit."""
-    here, there = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(
-        target=peer_marginals, args=(engine_name, net, evidence, there)
-    )
-    process.start()
-    outcome = here.recv() if here.poll(limit) else None
-    process.kill()
-    process.join()
-    return outcome
-
-
 def measure(only=None) -> list[dict]:
     import pyagrum  # noqa: F401  (once, before the forks)
 
@@ -60,7 +46,8 @@ def measure(only=None) -> list[dict]:
             check_agreement(name, ours, [list(case["beliefs"][variable].values()) for variable in net], 1e-9)
             peer = PEER_SECONDS  # only a lower bound, if neither engine answers
             for engine_name in ("LazyPropagation", "ShaferShenoyInference"):
-                if outcome := peer_time(engine_name, net, evidence, min(PEER_SECONDS, 10 + 2 * peer)):
+                limit = min(PEER_SECONDS, 10 + 2 * peer)
+                if outcome := in_own_process(peer_marginals, engine_name, net, evidence, limit=limit):
                     check_agreement(name, ours, outcome[1], 1e-6)
                     peer = min(peer, outcome[0])
             rows.append({"network": name, "observed": len(evidence), "ours": seconds, "peer": peer})

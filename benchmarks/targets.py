@@ -4,12 +4,11 @@ The targets are the first, middle and last unobserved variables, and each is a r
 network keeps nothing that was worked out for the original.
 """
 
-import multiprocessing
 import resource
 from copy import copy
 
 import numpy as np
-from common import best_time, bnlearn, check_agreement, positions, to_pyagrum
+from common import best_time, bnlearn, check_agreement, in_own_process, positions, to_pyagrum
 
 import pearlnet as pn
 
@@ -34,19 +33,6 @@ def peer_belief(peer, seen, target, pipe):
     pipe.send(best_time(belief, budget=BUDGET, warm_up=False))
 
 
-def peer_time(peer, seen, target):
-    """The peer's time and answer. If it gives none, the time is a lower bound."""
-    here, there = multiprocessing.Pipe()
-    process = multiprocessing.get_context("fork").Process(
-        target=peer_belief, args=(peer, seen, target, there)
-    )
-    process.start()
-    outcome = here.recv() if here.poll(PEER_SECONDS) else (PEER_SECONDS, None)
-    process.kill()
-    process.join()
-    return outcome
-
-
 def measure(only=None) -> list[dict]:
     rows = []
     for name, net, cases in bnlearn(only):
@@ -63,7 +49,9 @@ def measure(only=None) -> list[dict]:
 
                 seconds, ours = best_time(belief, lambda net=net: copy(net), budget=BUDGET)
                 check_agreement(name, [ours], [list(case["beliefs"][target].values())], 1e-9)
-                peer_seconds, theirs = peer_time(peer, positions(net, evidence), target)
+                seen = positions(net, evidence)
+                outcome = in_own_process(peer_belief, peer, seen, target, limit=PEER_SECONDS)
+                peer_seconds, theirs = outcome or (PEER_SECONDS, None)  # with no answer, a lower bound
                 if theirs is not None:
                     check_agreement(name, [ours], [theirs], 1e-6)
                 row = {"network": name, "observed": len(evidence), "target": target}
