@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..answer import Solver, Status
 from ..compiled.exact import ExactSolver
 from ..convergence.loopy_solver import LoopySolver
-from ..convergence.many_cases import ManyCases
+from ..convergence.many_cases import ManyCases, Weigher
 from ..errors import ImpossibleEvidence, TooLarge
 from ..model.case_columns import Encoder, Observed, case_weights, check_kept, kept_names
 from ..model.cases import CaseSource, Column, chunks_of, is_frame
@@ -96,6 +96,9 @@ def solve_cases(model: Model, solver: Solver, settings: Settings, cases: Any, ke
     """Answer all the cases."""
     if isinstance(cases, Sized):
         _check_room(model, cases.cases if isinstance(cases, Likelihoods) else len(cases))
+    if isinstance(cases, Likelihoods) and isinstance(_takes_together(solver, cases.cases), ManyCases):
+        check_kept(kept_names(keep), ())
+        return next(_stream_likelihoods(model, solver, settings, cases, cases.cases))  # they need no chunks
     parts = []
     for part in stream_cases(model, solver, settings, cases, keep):
         parts.append(part)
@@ -111,13 +114,14 @@ def stream_cases(
 ) -> Iterator[Batch]:
     """Answer the cases a chunk at a time, reading no further ahead than that."""
     kept = kept_names(keep)
+    size = _chunk_size(model, solver, settings.max_memory)
     if isinstance(cases, Likelihoods):
         check_kept(kept, ())
-        yield from _stream_likelihoods(model, solver, settings, cases)
+        yield from _stream_likelihoods(model, solver, settings, cases, size)
         return
     encoder = Encoder(model, kept)
     seen = set[str]()
-    for chunk in chunks_of(cases, _chunk_size(model, solver, settings.max_memory)):
+    for chunk in chunks_of(cases, size):
         seen.update(spell(column.name) for column in chunk.columns)
         if is_frame(cases) or isinstance(cases, CaseSource):  # a later dict may have more keys
             check_kept(kept, seen)
@@ -125,8 +129,7 @@ def stream_cases(
         count = len(chunk.places)
         index = chunk.places if is_frame(cases) else None
         if together := _takes_together(solver, count):
-            weights, log_scale = case_weights(model, observed, count)
-            found = _side_by_side(together, weights.T, log_scale, settings)
+            found = _side_by_side(together, range(count), _weigher(model, observed, count), settings)
         else:
             found = _one_by_one(model, solver, _findings(observed, count), count)
         yield Batch(model, *found, _carried(others, count), index)
@@ -135,13 +138,12 @@ def stream_cases(
 
 
 def _stream_likelihoods(
-    model: Model, solver: Solver, settings: Settings, cases: Likelihoods
+    model: Model, solver: Solver, settings: Settings, cases: Likelihoods, size: int
 ) -> Iterator[Batch]:
-    size = _chunk_size(model, solver, settings.max_memory)
     for first in range(0, cases.cases, size):
         numbers = range(first, min(first + size, cases.cases))
         if together := _takes_together(solver, len(numbers)):
-            found = _side_by_side(together, *cases.all_weights(model, numbers), settings)
+            found = _side_by_side(together, numbers, cases.weigher(model), settings)
         else:
             found = _one_by_one(model, solver, (cases.case(n).findings(model) for n in numbers), len(numbers))
         yield Batch(model, *found, {})
@@ -182,21 +184,28 @@ def _findings(observed: dict[int, Observed], count: int) -> Iterator[Findings]:
         yield {v: m for v, (codes, meanings) in observed.items() if (m := meanings[codes[case]]) is not None}
 
 
+def _weigher(model: Model, observed: dict[int, Observed], count: int) -> Weigher:
+    by_state, log_scale = case_weights(model, observed, count)
+    return lambda cases: (by_state.T[cases.start : cases.stop], log_scale[cases.start : cases.stop])
+
+
 @within_memory
 def _side_by_side(
-    solver: ExactSolver | ManyCases, weights: NDArray[Any], log_scale: Floats, settings: Settings
+    solver: ExactSolver | ManyCases, cases: range, weigh: Weigher, settings: Settings
 ) -> tuple[Floats, NDArray[np.object_], Floats]:
     if isinstance(solver, ManyCases):
-        beliefs, status, log_evidence = solver.solve(weights)
+        beliefs, status, log_evidence = solver.solve(cases, weigh)
     else:
+        weights, log_scale = weigh(cases)
         beliefs, log_evidence = solver.solve_many(
             weights, settings.threads, (1 - _CHUNK_SHARE) * settings.max_memory
         )
+        log_evidence += log_scale
         status = _EXACT_OR_IMPOSSIBLE[:1].repeat(len(weights))
     impossible = log_evidence == -np.inf
     beliefs[impossible] = np.nan
     status[impossible] = Status.IMPOSSIBLE
-    return beliefs, status, log_evidence + log_scale
+    return beliefs, status, log_evidence
 
 
 @within_memory

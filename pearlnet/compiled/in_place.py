@@ -16,11 +16,11 @@ from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, aligned
 from ..numerics.cells import LANES, Cells, ints, lanes, larger, number, plain, reals, shared
 from ..options import Settings
-from ..rules.choice import under
 from ..rules.damping import ADAPTIVE, pass_faint, revise
 from ..rules.firing import fire_on_a_loop
-from ..rules.spec import slot_starts
+from .delivery import deliver, deliver_undamped, read_back
 from .loop import Loop, Run
+from .shapes import rounds_kernel
 
 _MOST_CELLS_LAID_OUT = 2**21
 
@@ -97,7 +97,7 @@ class InPlaceRun:
         """Run up to this many rounds, or until a residual is under ``tol``. Returns each round's residual."""
         jit.expect(rounds * self._graph.steps)
         residuals = np.empty(rounds)
-        kernel = under(self._graph.rule, rounds_alone)
+        kernel = rounds_kernel(self._graph, rounds_alone)
         done = kernel.run(self._program, self._messages, self._damping, np.array([float(tol)]), residuals)
         self._messages = self._messages.after(done)
         return residuals[:done]
@@ -167,6 +167,9 @@ def _rounds(
             read_back(spec, target, heard, said, lo, hi)
             table = tables[turn[TABLE] :]
             is_faint = fire_on_a_loop(spec, table, heard[turn[CELL] :], said, fresh, scratch, work, lo, hi)
+            if damping == 0.0:  # storing each message once less saves a tenth of the round
+                residual = larger(residual, deliver_undamped(spec, target, fresh, said, arriving, lo, hi))
+                continue
             residual = larger(residual, revise(spec, fresh, said, no_memory, lo, hi, damping))
             if is_faint:
                 pass_faint(spec, fresh, said, lo, hi)
@@ -177,21 +180,3 @@ def _rounds(
             if reals(residuals)[done * len(tols) + lane] < tols[lane]:
                 return done + 1
     return rounds
-
-
-def read_back(spec: Cells, target: Cells, inboxes: Cells, said: Cells, lo: int, hi: int) -> None:
-    """Put in ``said`` what a vertex last sent on slots ``lo`` to ``hi``."""
-    at = slot_starts(spec)
-    for slot in range(lo, hi):
-        arrived = inboxes[target[slot] :]
-        for i in range(at[slot + 1] - at[slot]):
-            said[at[slot] + i] = arrived[i]
-
-
-def deliver(spec: Cells, target: Cells, said: Cells, inboxes: Cells, lo: int, hi: int) -> None:
-    """Undo ``read_back``."""
-    at = slot_starts(spec)
-    for slot in range(lo, hi):
-        arriving = inboxes[target[slot] :]
-        for i in range(at[slot + 1] - at[slot]):
-            arriving[i] = said[at[slot] + i]

@@ -11,8 +11,10 @@ from ..numerics.cells import ints, plain, reals
 from ..rules.bethe import edge_term, vertex_term
 from ..rules.choice import under
 from ..rules.damping import relative_error, remaining_change
-from ..rules.firing import fire, fire_on_a_loop
+from ..rules.firing import fire
+from ..rules.floor import apply_floor
 from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, SLOTS
+from .delivery import deliver, read_back
 
 #: How the message on each port is compared with what the rule gives: not at all; by the largest
 #: ``relative_error`` of an entry, as on a tree; or by its ``remaining_change``, as on a loop.
@@ -53,11 +55,9 @@ def inspect_vertices(
         first_port = spec[FIRST_CHILD]
         slots = spec[SLOTS]
 
-        fire(spec, table, inbox, fresh, total, work, 0, slots if check == AS_EXACT else first_port, 0.0)
+        fire(spec, table, inbox, fresh, total, work, 0, first_port if check == UNCHECKED else slots, 0.0)
         logs[v] = vertex_term(spec, total, fresh)
-        for slot in range(first_port):
-            for i in range(at[slot + 1] - at[slot]):
-                cells[target[slot] + i] = fresh[at[slot] + i]
+        deliver(spec, target, fresh, cells, 0, first_port)
         for slot in range(spec[FIRST_PARENT], slots):
             edge = edge_term(spec, table, inbox[at[slot] :], cells[target[slot] :], at[slot + 1] - at[slot])
             logs[v] = logs[v] - edge if edge > -math.inf else -math.inf
@@ -65,10 +65,8 @@ def inspect_vertices(
         if check == UNCHECKED or first_port == slots:
             continue
         if check == AS_LOOPY:
-            for slot in range(first_port, slots):
-                for i in range(at[slot + 1] - at[slot]):
-                    said[at[slot] + i] = cells[target[slot] + i]
-            fire_on_a_loop(spec, table, inbox, said, fresh, total, work, first_port, slots)
+            read_back(spec, target, cells, said, first_port, slots)
+            apply_floor(spec, fresh, said, inbox, first_port, slots)
         for slot in range(first_port, slots):
             due = fresh[at[slot] :]
             sent = cells[target[slot] :]

@@ -12,7 +12,7 @@ from ..numerics.cells import Cells, highest, ints, lanes, plain, reals, width
 from ..numerics.tournament import replay
 from ..rules.damping import QUEUEING, pass_faint, remaining_change, revise
 from ..rules.firing import fire_on_a_loop
-from ..rules.spec import AT, FIRST_CHILD, SLOTS
+from ..rules.spec import AT, FIRST_CHILD, SLOTS, slot_starts
 from .layout import CELL, COLUMNS, HI, LO, SPEC, TABLE, WIDTH, Buffers, Layout
 
 
@@ -135,7 +135,8 @@ def _send(
     residual = revise(spec, fresh, said, memory[2 * cell :], lo, hi, damping)
     if is_faint:
         pass_faint(spec, fresh, said, lo, hi)
-    for place in range(cell + spec[AT + lo], cell + spec[AT + hi]):
+    at = slot_starts(spec)
+    for place in range(cell + at[lo], cell + at[hi]):
         for lane in range(width(sent)):
             arriving[route[place * width(sent) + lane]] = reals(sent)[place * width(sent) + lane]
     return highest(residual)

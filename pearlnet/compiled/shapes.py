@@ -4,30 +4,22 @@ The rules are the same functions, and give the same bits. The compiler is only t
 otherwise look up, so that it can unroll the loops over states and leave out products with 1 and 0.
 """
 
+from typing import ParamSpec, TypeVar
+
 import numpy as np
 
 from ..graphs.graph import Graph
 from ..graphs.pearl_graph import PearlGraph
 from ..model.variables import Gate
-from ..numerics.cells import Cells, Number, evens, lowest, number, smaller, unguarded
+from ..numerics.cells import Cells, Number, evens
+from ..numerics.jit import Kernel
 from ..numerics.variants import Variants
-from ..rules import firing, gate
-from ..rules.pearl import pearl_rule
+from ..rules import gate, unguarded
+from ..rules.choice import SUM_PRODUCT, under
 from ..rules.spec import slot_starts
 
-
-def _unguarded_first(
-    spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cells, lo: int, hi: int
-) -> bool:
-    """The guard on products only keeps false zeros out, so it is needed only where a zero comes out."""
-    pearl_rule(spec, unguarded(table), unguarded(inbox), unguarded(out), unguarded(scratch), hi)
-    at = slot_starts(spec)
-    least = number(out, 1.0)
-    for cell in range(at[lo], at[hi]):
-        least = smaller(least, out[cell])
-    if lowest(least) == 0.0:
-        pearl_rule(spec, table, inbox, out, scratch, hi)
-    return True
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 def _same_pi(rows: Cells, pi: Cells, size: int, states: int, b: int) -> Number:
@@ -43,14 +35,16 @@ def _exclusive_or(outcomes: Cells, states: int, a: int, b: int) -> int:
 
 
 ANY_SHAPE = Variants("any_shape", {})
-#: Every slot has two cells.
-TWO_STATES = Variants("two_states", {slot_starts: evens})
-#: Besides that, every gate takes the exclusive or of its causes. Such messages seldom hold a zero.
+#: No vertex is a clique, so rounds can do without the guard on products.
+NO_CLIQUES = Variants("no_cliques", unguarded.REPLACEMENTS)
+#: Besides that, every slot has two cells.
+TWO_STATES = Variants("two_states", {**unguarded.REPLACEMENTS, slot_starts: evens})
+#: Besides that, every gate takes the exclusive or of its causes.
 PARITY_CHECKS = Variants(
     "parity_checks",
     {
         slot_starts: evens,
-        firing.sum_product: _unguarded_first,
+        **unguarded.REPLACEMENTS,
         gate.effect_pi: _same_pi,
         gate.cause_lambda: _same_lambda,
         gate.combined: _exclusive_or,
@@ -58,10 +52,19 @@ PARITY_CHECKS = Variants(
 )
 
 
+def rounds_kernel(graph: Graph, kernel: Kernel[P, R]) -> Kernel[P, R]:
+    """A kernel of rounds as it runs one case. A finer shape would gain too little to compile once more."""
+    if graph.rule == SUM_PRODUCT and isinstance(graph, PearlGraph):
+        return NO_CLIQUES.of(kernel)
+    return under(graph.rule, kernel)
+
+
 def shape_of(graph: Graph) -> Variants:
-    """The most that the compiler can be told about a graph."""
-    if not isinstance(graph, PearlGraph) or (np.diff(graph.wiring.cell_at) != 2).any():
+    """The most that the compiler can be told about a graph under the sum-product rule."""
+    if not isinstance(graph, PearlGraph):
         return ANY_SHAPE
+    if (np.diff(graph.wiring.cell_at) != 2).any():
+        return NO_CLIQUES
     gates = set(graph.model.gates.values())
     return PARITY_CHECKS if gates and all(map(_is_exclusive_or, gates)) else TWO_STATES
 

@@ -1,17 +1,80 @@
 """What ``inspection`` finds out about a loopy run, for ``LANES`` cases at once."""
 
-from ..graphs.graph import Wiring
-from ..numerics import jit
-from ..numerics.arrays import Floats, Ints
-from ..numerics.cells import LANES, distance, ints, lanes, larger, number, reals, shared, smaller
-from ..numerics.packing import log_of
-from ..rules.damping import weighted_change_by_lane
-from ..rules.firing import fire, fire_on_a_loop
-from ..rules.spec import FIRST_CHILD, FIRST_PARENT, SLOTS, slot_starts
-from .in_place import deliver, read_back
+from typing import NamedTuple
 
-#: The rows of a survey's ``extremes``.
-MOST_CHANGE, LEAST_OVERLAP, EXTREMES = range(3)
+import numpy as np
+
+from ..graphs.graph import Graph, Wiring
+from ..numerics import jit
+from ..numerics.arrays import Floats, Ints, aligned
+from ..numerics.cells import (
+    LANES,
+    Cells,
+    Number,
+    distance,
+    ints,
+    keep_apart,
+    keep_small,
+    lanes,
+    larger,
+    lowest,
+    number,
+    reals,
+    shared,
+    smaller,
+    unguarded,
+)
+from ..numerics.packing import SAFE, logs_of, unpack
+from ..rules.damping import weighted_change_by_lane
+from ..rules.firing import fire
+from ..rules.floor import LOOPY_FLOOR, apply_floor, least_entry
+from ..rules.spec import FIRST_CHILD, FIRST_PARENT, SLOTS, slot_starts
+from .delivery import deliver, read_back
+from .in_place import scratch_for
+from .shapes import shape_of
+
+
+class Report(NamedTuple):
+    """What a survey finds for one case."""
+
+    beliefs: Floats  #: unpacked; they last until the next survey
+    log_evidence: float
+    most_change: float  #: the largest remaining change of any message
+
+
+class _Sums(NamedTuple):
+    """What ``survey_lanes`` fills in. Each has lanes."""
+
+    totals: Floats  #: by vertex: Z(vertex), packed (see ``rules.bethe``)
+    overlaps: Floats  #: by vertex: the product of Z(edge) over the edges from its parents
+    most_change: Floats
+    least_overlap: Floats  #: of those products, and of Σ π(u) λ(u) on any edge
+
+
+class Survey:
+    """Room for the inboxes of ``LANES`` cases, a row for each, and the means to look at them together."""
+
+    def __init__(self, graph: Graph, start: Floats) -> None:
+        self.rows = np.tile(start, (LANES, 1))
+        self._graph = graph
+        self._kernel = shape_of(graph).of(survey_lanes)
+        self._inboxes = aligned(self.rows.size)
+        self._scratch = scratch_for(graph, LANES)
+        self._sums = _Sums(*(np.empty(LANES * size) for size in (graph.size, graph.size, 1, 1)))
+
+    def look(self) -> list[Report | None]:
+        """A report on each row, or None where doubles are not enough for one."""
+        graph = self._graph
+        sums = self._sums
+        tables = graph.families.tables
+        rows = self.rows.ravel()
+        self._kernel.run(graph.wiring, graph.table_at, tables, rows, self._inboxes, self._scratch, sums)
+        terms = logs_of(sums.totals) - np.log(np.maximum(sums.overlaps, SAFE))
+        log_evidence = terms.reshape(-1, LANES).sum(axis=0) + graph.families.log_scale
+        beliefs = unpack(self._inboxes.reshape(-1, LANES)[graph.cells : -1]).T
+        reports = map(Report, beliefs, log_evidence.tolist(), sums.most_change.tolist())
+        is_precise = (sums.least_overlap >= SAFE).tolist()
+        return [report if is_precise[lane] else None for lane, report in enumerate(reports)]
 
 
 @jit.Kernel
@@ -19,55 +82,68 @@ def survey_lanes(
     wiring: Wiring,
     table_at: Ints,
     tables: Floats,
+    rows: Floats,
     inboxes: Floats,
     scratch: Floats,
-    logs: Floats,
-    extremes: Floats,
+    sums: _Sums,
 ) -> None:
-    """Write the beliefs into ``inboxes``, and fill in ``logs`` and ``extremes``, which have lanes too.
-
-    ``logs`` has each vertex's share of ln Z. The extremes are the largest remaining change of any message,
-    and the least Σ π(u) λ(u) on any edge. Doubles are enough for all this only if that is at least ``SAFE``.
-    """
+    """Interleave the ``rows`` in ``inboxes``, write the beliefs there too, and fill in the ``sums``."""
+    _interleave(reals(rows), len(rows) // LANES, reals(inboxes), wiring.cell_at[-1])
     total = lanes(scratch)
     fresh = total[1:]
     said = fresh[wiring.widest :]
     work = said[wiring.widest :]
     cells = lanes(inboxes)
-    most_change = number(cells, 0.0)
-    least_overlap = number(cells, 1.0)
+    most_change = number(unguarded(cells), 0.0)
+    least_overlap = number(unguarded(cells), 1.0)
     for v in range(len(wiring.walk)):
         spec = ints(wiring.spec)[wiring.spec_at[v] :]
         table = shared(tables)[table_at[v] :]
         target = ints(wiring.target)[wiring.slot_at[v] :]
         inbox = cells[wiring.cell_at[wiring.slot_at[v]] :]
-        own_logs = reals(logs)[v * LANES :]
         at = slot_starts(spec)
         first_port = spec[FIRST_CHILD]
         slots = spec[SLOTS]
 
-        fire(spec, table, inbox, fresh, total, work, 0, first_port, 0.0)
+        fire(spec, table, inbox, fresh, total, work, 0, slots, 0.0)
         deliver(spec, target, fresh, cells, 0, first_port)
-        for lane in range(LANES):
-            own_logs[lane] = log_of(reals(total)[lane])
-        if first_port == slots:
-            continue
+        lanes(sums.totals)[v] = total[0]
 
         read_back(spec, target, cells, said, first_port, slots)
-        fire_on_a_loop(spec, table, inbox, said, fresh, total, work, first_port, slots)
-        for slot in range(first_port, slots):
-            start = at[slot]
-            weighted, overlap = weighted_change_by_lane(
-                fresh[start:], said[start:], inbox[start:], at[slot + 1] - start
-            )
-            most_change = larger(most_change, weighted)
-            least_overlap = smaller(least_overlap, overlap)
-            total[0] = number(cells, 0.0)
-            for cell in range(start, at[slot + 1]):
-                most_change = larger(most_change, distance(fresh[cell], said[cell]))
-                total[0] += inbox[cell] * said[cell]
-            if slot >= spec[FIRST_PARENT]:
-                for lane in range(LANES):
-                    own_logs[lane] -= log_of(reals(total)[lane])
-    lanes(extremes)[MOST_CHANGE] = most_change
-    lanes(extremes)[LEAST_OVERLAP] = least_overlap
+        if lowest(least_entry(fresh, at[first_port], at[slots])) < LOOPY_FLOOR:
+            apply_floor(spec, fresh, said, inbox, first_port, slots)
+        change, least, product = _compare(spec, unguarded(fresh), unguarded(said), unguarded(inbox))
+        most_change = larger(most_change, change)
+        least_overlap = smaller(least_overlap, smaller(least, product))
+        unguarded(lanes(sums.overlaps))[v] = product
+    unguarded(lanes(sums.most_change))[0] = most_change
+    unguarded(lanes(sums.least_overlap))[0] = least_overlap
+
+
+def _interleave(rows: Cells, row_size: int, interleaved: Cells, cells: int) -> None:
+    keep_small()
+    keep_apart()
+    for cell in range(cells):
+        for lane in range(LANES):
+            interleaved[cell * LANES + lane] = rows[lane * row_size + cell]
+
+
+def _compare(spec: Cells, fresh: Cells, said: Cells, inbox: Cells) -> tuple[Number, Number, Number]:
+    """The ports' largest remaining change, their least overlap, and the product of the parents' overlaps."""
+    at = slot_starts(spec)
+    most_change = number(said, 0.0)
+    least_overlap = product = number(said, 1.0)
+    for slot in range(spec[FIRST_CHILD], spec[SLOTS]):
+        start = at[slot]
+        weighted, lesser = weighted_change_by_lane(
+            fresh[start:], said[start:], inbox[start:], at[slot + 1] - start
+        )
+        most_change = larger(most_change, weighted)
+        least_overlap = smaller(least_overlap, lesser)
+        overlap = number(said, 0.0)
+        for cell in range(start, at[slot + 1]):
+            most_change = larger(most_change, distance(fresh[cell], said[cell]))
+            overlap += inbox[cell] * said[cell]
+        if slot >= spec[FIRST_PARENT]:
+            product *= overlap
+    return most_change, least_overlap, product

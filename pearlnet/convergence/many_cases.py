@@ -2,34 +2,38 @@
 
 Each case has its own ``Convergence``, and so stops in the round, and with the status, that it would alone.
 A case that may be over is *parked*, and its lane goes to the next case at once. When there are enough
-parked cases to fill the lanes, they are inspected together. Any that has not settled goes back in the queue.
+parked cases to fill the lanes, they are surveyed together. Any that has not settled waits for a lane again.
 """
 
-from collections import deque
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled.in_place import Messages, NewRun, Program, rounds_in_lanes, runs_in_place
-from ..compiled.inspection import AS_LOOPY
-from ..compiled.shapes import shape_of
-from ..compiled.survey import EXTREMES, LEAST_OVERLAP, MOST_CHANGE, survey_lanes
+from ..compiled.case_lanes import CaseLanes
+from ..compiled.in_place import NewRun, Program, runs_in_place
+from ..compiled.survey import Report, Survey
 from ..compiled.threads import in_parallel
 from ..graphs.graph import Graph
 from ..numerics import jit
-from ..numerics.arrays import Floats, aligned
+from ..numerics.arrays import Floats
 from ..numerics.cells import LANES
 from ..numerics.interrupts import abandoned
-from ..numerics.packing import SAFE, unpack
+from ..numerics.packing import unpack
 from ..options import Settings
 from ..rules.choice import SUM_PRODUCT
-from .snapshot import Snapshot
 from .stopping import Convergence, starting_inboxes
 
 _MOST_CELLS = 2**20  # a thread holds about 300 bytes for each
 _FEWEST_CASES = LANES // 2
 _LIKELY_ROUNDS = 10
+_WEIGHTS_AT_ONCE = 2**15  # few enough to stay in the processor's cache
+
+#: Gives, for some cases, their packed weights shaped (cases, states), and the log of what was divided out.
+Weigher = Callable[[range], tuple[Floats, Floats]]
 
 
 class Outcomes(NamedTuple):
@@ -57,167 +61,144 @@ class ManyCases:
         self.program = Program.of(graph, settings)
         self.start = starting_inboxes(graph, settings, {})
         self.steps = graph.steps * min(settings.max_rounds, _LIKELY_ROUNDS)  #: of a case
-        shape = shape_of(graph)
-        self.rounds = shape.of(rounds_in_lanes)
-        self.survey = shape.of(survey_lanes)
 
     def pays(self, cases: int) -> bool:
         """Whether there are enough cases, and enough work to compile for."""
         return cases >= _FEWEST_CASES and jit.expect(cases * self.steps)
 
-    def solve(self, weights: NDArray[Any]) -> Outcomes:
-        """Answer ``weights``, which are packed and shaped (cases, states)."""
-        cases = len(weights)
-        outcomes = Outcomes(np.empty(weights.shape), np.empty(cases, object), np.empty(cases))
+    def solve(self, cases: range, weigh: Weigher) -> Outcomes:
+        """Answer these cases. Their evidence is asked for a few at a time, so it need never all be held."""
+        count = len(cases)
+        states = self.graph.model.state_at[-1]
+        outcomes = Outcomes(np.empty((count, states)), np.empty(count, object), np.empty(count))
 
         def solve(lo: int, hi: int) -> None:
-            _Lanes(self, weights, outcomes).run(range(lo, hi))
+            _Rota(self, self._begun(cases[lo:hi], weigh, lo), outcomes).run()
 
-        in_parallel(solve, cases, self.graph.steps, self.settings.threads)
-        return outcomes._replace(beliefs=unpack(outcomes.beliefs))
+        in_parallel(solve, count, self.graph.steps, self.settings.threads)
+        return outcomes
+
+    def _begun(self, cases: range, weigh: Weigher, first_row: int) -> Iterator["_Case"]:
+        """Each case at its start. They use one array for their inboxes, each until the next is asked for."""
+        inboxes = self.start.copy()
+        evidence_at = self.graph.wiring.evidence_at
+        size = 1 + _WEIGHTS_AT_ONCE // (1 + len(evidence_at))
+        rows = itertools.count(first_row)
+        for first in range(0, len(cases), size):
+            for weights, log_scale in zip(*weigh(cases[first : first + size]), strict=True):
+                inboxes[evidence_at] = weights
+                yield _Case(self, next(rows), inboxes, log_scale)
 
 
-class _Surveyed(Snapshot):
-    """The snapshot of one lane of a survey. It keeps only the largest remaining change."""
-
-    def __init__(self, graph: Graph, inboxes: Floats, tol: float, logs: Floats, most_change: Floats) -> None:
-        self.graph = graph
-        self.inboxes = inboxes
-        self.logs = logs
-        self.remaining = most_change
-        self._check = AS_LOOPY
-        self._tol = tol
-
-
-class _Case(Convergence):
+class _Case:
     """One case on its way."""
 
-    def __init__(self, many: ManyCases, number: int) -> None:
-        super().__init__(many.graph, many.settings, lambda: self.held.copy(), {}, many.new_run)
-        self.number = number
-        self.held = many.start  #: its inboxes, where they are now
+    def __init__(self, many: ManyCases, row: int, inboxes: Floats, log_scale: float) -> None:
+        self.row = row  #: in the outcomes
+        self.log_scale = log_scale  #: of what was divided out of its evidence
+        self.held = _Held(inboxes)
+        self.convergence = Convergence(many.graph, many.settings, self.held.copy, {}, many.new_run)
         self.unjudged: list[float] = []  #: the residuals since the last ``judge``
-        self.allowed = self.allowance()  #: how many of those there may be
-        self._surveyed: Snapshot | None = None
+        self.allowed = self.convergence.allowance()  #: how many of those there may be
 
-    def catch_up(self, surveyed: Snapshot | None) -> None:
-        """Judge the rounds so far."""
-        self._surveyed = surveyed
-        self.judge(self.unjudged)
+    def may_be_over(self) -> bool:
+        """Whether its last residual is under ``tol``, or it has had all its rounds."""
+        settings = self.convergence.settings
+        rounds = len(self.convergence.residuals) + len(self.unjudged)
+        return bool(self.unjudged[-1] < settings.tol or rounds == settings.max_rounds)
+
+    def report_alone(self) -> Report:
+        """What a survey would report, had it numbers of any range."""
+        snapshot = self.convergence.snapshot()
+        return Report(unpack(snapshot.beliefs), snapshot.log_evidence({}), snapshot.remaining.max())
+
+    def judge(self, *, is_settled: bool | None = None) -> None:
+        """Decide whether the rounds so far are enough."""
+        self.convergence.judge(self.unjudged, is_settled=is_settled)
         self.unjudged = []
-        self.allowed = self.allowance()
-
-    def snapshot(self) -> Snapshot:
-        return self._surveyed or super().snapshot()
+        self.allowed = self.convergence.allowance()
 
 
-class _Lanes:
-    """The lanes of one thread."""
+@dataclass
+class _Held:
+    """Where a case's inboxes are now. Its ``Convergence`` holds this, and so makes no cycle with the case."""
 
-    def __init__(self, many: ManyCases, weights: NDArray[Any], outcomes: Outcomes) -> None:
+    inboxes: Floats
+
+    def copy(self) -> Floats:
+        return self.inboxes.copy()
+
+
+class _Rota:
+    """Takes some cases through one thread's lanes."""
+
+    def __init__(self, many: ManyCases, newcomers: Iterator[_Case], outcomes: Outcomes) -> None:
         self._many = many
-        self._weights = weights
         self._outcomes = outcomes
-        self._parking = np.tile(many.start, (LANES, 1))
-        self._surveyed = aligned(self._parking.size)
-        inboxes = aligned(self._parking.size)
-        _by_lane(inboxes)[:] = many.start
-        self._messages = Messages.of(many.graph, many.settings, inboxes)
+        self._lanes = CaseLanes(many.graph, many.settings, many.program, many.start)
+        self._survey = Survey(many.graph, many.start)
         self._tols = np.zeros(LANES)  # 0 in an idle lane, which then never ends a burst of rounds
+        self._newcomers = newcomers
         self._running: dict[int, _Case] = {}  # by lane
-        self._idle = list(range(LANES))
-        self._parked: list[_Case] = []
-        self._waiting: deque[_Case | int] = deque()
+        self._parked: list[_Case] = []  # by row of the survey
+        self._unsettled: list[_Case] = []  # surveyed, and waiting for a lane again
 
-    def run(self, numbers: range) -> None:
-        """Answer these cases."""
-        self._waiting.extend(numbers)
-        while (self._waiting or self._running or self._parked) and not abandoned():
-            while self._waiting and self._idle:
-                self._seat(self._idle.pop(), self._waiting.popleft())
+    def run(self) -> None:
+        """Answer all the cases."""
+        while not abandoned():
+            for lane in range(LANES):
+                if lane not in self._running and (case := self._next_case()):
+                    self._hand_over(lane, case)
             if self._running:
                 self._advance()
+            elif self._parked:
+                self._judge_parked()
             else:
-                self._survey()
+                return
 
-    def _seat(self, lane: int, waiting: _Case | int) -> None:
-        """Give a lane to a case that goes on or, given its number, to one that begins."""
-        case = waiting if isinstance(waiting, _Case) else _Case(self._many, waiting)
-        heard, arriving, _ = self._messages
-        inboxes = heard[lane::LANES]
-        inboxes[:] = case.held
-        if case is not waiting:
-            inboxes[self._many.graph.wiring.evidence_at] = self._weights[case.number]
-        if arriving is not heard:
-            arriving[lane::LANES] = inboxes
-        self._running[lane] = case
-        self._tols[lane] = case.settings.tol
-
-    def _vacate(self, lane: int) -> _Case:
-        self._tols[lane] = 0.0
-        self._idle.append(lane)
-        return self._running.pop(lane)
+    def _next_case(self) -> _Case | None:
+        return self._unsettled.pop() if self._unsettled else next(self._newcomers, None)
 
     def _advance(self) -> None:
         """Run rounds until some case is due to be judged."""
-        many = self._many
-        settings = many.settings
         rounds = min([case.allowed - len(case.unjudged) for case in self._running.values()])
-        residuals = np.empty(LANES * rounds)
-        done = many.rounds.run(many.program, self._messages, settings.weight, self._tols, residuals)
-        self._messages = self._messages.after(done)
-        by_lane = _by_lane(residuals[: LANES * done]).tolist()
+        residuals = self._lanes.advance(rounds, self._tols)
         for lane, case in list(self._running.items()):
-            case.unjudged += by_lane[lane]
-            is_quiet = case.unjudged[-1] < settings.tol
-            if not is_quiet and len(case.unjudged) < case.allowed:
-                continue
-            case.held = self._messages.heard[lane::LANES]
-            if is_quiet or len(case.residuals) + case.allowed == settings.max_rounds:
-                self._park(self._vacate(lane))
-                continue
-            case.catch_up(None)
-            if case.status:
-                self._finish(self._vacate(lane))
+            case.unjudged += residuals[lane]
+            is_leaving = case.may_be_over()
+            if not is_leaving and len(case.unjudged) == case.allowed:  # it is time to look for a cycle
+                case.held.inboxes = self._lanes.inboxes(lane)
+                case.judge()
+                is_leaving = case.convergence.status is not None
+            if is_leaving:
+                self._hand_over(lane, self._next_case())
 
-    def _park(self, case: _Case) -> None:
-        row = self._parking[len(self._parked)]
-        row[:] = case.held
-        case.held = row
-        self._parked.append(case)
+    def _hand_over(self, lane: int, entering: _Case | None) -> None:
+        """Park the case in a lane, if there is one, and give the lane to another or leave it idle."""
+        row = self._survey.rows[len(self._parked)]
+        self._lanes.exchange(lane, entering.held.inboxes if entering else self._many.start, row)
+        self._tols[lane] = self._many.settings.tol if entering else 0.0
+        if leaving := self._running.pop(lane, None):
+            leaving.held.inboxes = row
+            self._parked.append(leaving)
+        if entering:
+            self._running[lane] = entering
         if len(self._parked) == LANES:
-            self._survey()
+            self._judge_parked()
 
-    def _survey(self) -> None:
-        """Judge the parked cases."""
-        graph = self._many.graph
-        surveyed = self._surveyed
-        _by_lane(surveyed)[:] = self._parking
-        logs = np.empty(LANES * graph.size)
-        extremes = np.empty(LANES * EXTREMES)
-        scratch = self._messages.scratch
-        self._many.survey.run(
-            graph.wiring, graph.table_at, graph.families.tables, surveyed, scratch, logs, extremes
-        )
-        for lane, case in enumerate(self._parked):
-            found = extremes[lane::LANES]
-            change = found[MOST_CHANGE, None]
-            snapshot = _Surveyed(graph, surveyed[lane::LANES], case.settings.tol, logs[lane::LANES], change)
-            case.catch_up(snapshot if found[LEAST_OVERLAP] >= SAFE else None)
-            if case.status:
-                self._finish(case)
+    def _judge_parked(self) -> None:
+        tol = self._many.settings.tol
+        for case, report in zip(self._parked, self._survey.look(), strict=False):
+            if not case.convergence.status:
+                case.judge(is_settled=report.most_change < tol if report else None)
+            if case.convergence.status:
+                self._finish(case, report or case.report_alone())
             else:
-                case.held = case.held.copy()
-                self._waiting.appendleft(case)
+                case.held.inboxes = case.held.copy()  # its row is needed again
+                self._unsettled.append(case)
         self._parked = []
 
-    def _finish(self, case: _Case) -> None:
-        snapshot = case.snapshot()
-        self._outcomes.beliefs[case.number] = snapshot.beliefs
-        self._outcomes.status[case.number] = case.status
-        self._outcomes.log_evidence[case.number] = snapshot.log_evidence({})
-
-
-def _by_lane(interleaved: Floats) -> Floats:
-    """A view with a row for each lane."""
-    return interleaved.reshape(-1, LANES).T
+    def _finish(self, case: _Case, report: Report) -> None:
+        self._outcomes.beliefs[case.row] = report.beliefs
+        self._outcomes.status[case.row] = case.convergence.status
+        self._outcomes.log_evidence[case.row] = report.log_evidence + case.log_scale

@@ -90,8 +90,11 @@ class Convergence:
         rounds = min(self._next_look, self.settings.max_rounds) - len(self.residuals)
         return min(rounds, 1 + int(_STEPS_PER_BURST / (1 + self.graph.steps)))
 
-    def judge(self, residuals: Iterable[float]) -> None:
-        """Take the residuals of some more rounds, and decide whether the run is over."""
+    def judge(self, residuals: Iterable[float], *, is_settled: bool | None = None) -> None:
+        """Take the residuals of some more rounds, and decide whether the run is over.
+
+        A caller that knows what ``snapshot().settled`` would be gives it as ``is_settled``.
+        """
         self.residuals += residuals
         self._snapshot = None
         rounds = len(self.residuals)
@@ -100,7 +103,8 @@ class Convergence:
             self._tracker.note(self.snapshot())
         if settings.progress:
             settings.progress(rounds, settings.max_rounds)
-        if self.residuals[-1] < settings.tol and self.snapshot().settled:
+        is_quiet = self.residuals[-1] < settings.tol
+        if is_quiet and (self.snapshot().settled if is_settled is None else is_settled):
             self.status = Status.CONVERGED
         elif rounds >= settings.max_rounds:
             self.period = self._find_period(_LIKELY_CYCLE)

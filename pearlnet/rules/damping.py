@@ -4,16 +4,20 @@ from ..numerics.cells import (
     Cells,
     Number,
     distance,
+    exceeds,
     highest,
     if_zero,
+    keep_apart,
+    keep_small,
     larger,
     number,
     reals,
     smaller,
+    unguarded,
     widened,
 )
 from ..numerics.packing import SAFE
-from .floor import FAINT, OUT_OF_RANGE, least_entry
+from .floor import OUT_OF_RANGE, faintness
 from .spec import SLOTS, slot_starts
 
 ADAPTIVE = -1.0  # as a damping weight
@@ -36,44 +40,53 @@ def revise(spec: Cells, fresh: Cells, sent: Cells, memory: Cells, lo: int, hi: i
     doubles for each of the vertex's cells, at first zero. An exact zero is let through undamped.
     """
     at = slot_starts(spec)
-    residual = number(sent, 0.0)
+    if damping == 0.0:
+        return pass_on(fresh[at[lo] :], sent[at[lo] :], sent[at[lo] :], at[hi] - at[lo])
+
+    zero = residual = new_zeros = number(sent, 0.0)
     for cell in range(at[lo], at[hi]):
+        change = distance(fresh[cell], sent[cell])
+        residual = larger(residual, change)
+        new_zeros += if_zero(smaller(fresh[cell], sent[cell]), change, zero)
+    if exceeds(new_zeros, zero):
+        for slot in range(lo, hi):
+            _rule_out(fresh, sent, at[slot], at[slot + 1])
+    _damp(spec, fresh, sent, memory, lo, hi, damping)
+    return residual
+
+
+def pass_on(fresh: Cells, sent: Cells, out: Cells, size: int) -> Number:
+    """Copy ``fresh`` to ``out``, and return its largest distance from ``sent``."""
+    residual = number(sent, 0.0)
+    for cell in range(size):
         residual = larger(residual, distance(fresh[cell], sent[cell]))
-        if damping == 0.0:
-            sent[cell] = fresh[cell]
-    if damping != 0.0:
-        _damp(spec, fresh, sent, memory, lo, hi, damping)
+        out[cell] = fresh[cell]
     return residual
 
 
 def _damp(spec: Cells, fresh: Cells, sent: Cells, memory: Cells, lo: int, hi: int, damping: float) -> None:
     at = slot_starts(spec)
-    zero = new_zeros = number(sent, 0.0)
-    for cell in range(at[lo], at[hi]):
-        new_zeros += if_zero(fresh[cell], sent[cell], if_zero(sent[cell], fresh[cell], zero))
-    if highest(new_zeros) > 0.0:
-        for slot in range(lo, hi):
-            _rule_out(fresh, sent, at[slot], at[slot + 1])
     if damping != ADAPTIVE:
-        _mix(fresh, sent, at[lo], at[hi], damping)
+        _mix(unguarded(fresh), unguarded(sent), at[lo], at[hi], damping)
         return
     for slot in range(lo, hi):
         weight = _adapt(reals(fresh), reals(sent), memory, memory[at[spec[SLOTS]] :], at[slot], at[slot + 1])
-        _mix(fresh, sent, at[slot], at[slot + 1], weight)
+        _mix(unguarded(fresh), unguarded(sent), at[slot], at[slot + 1], weight)
 
 
 def pass_faint(spec: Cells, fresh: Cells, sent: Cells, lo: int, hi: int) -> None:
     """After ``revise``, send each faint message undamped. It would take thousands of rounds to get there."""
+    keep_small()
+    keep_apart()
     at = slot_starts(spec)
-    faint = number(sent, FAINT)
     for slot in range(lo, hi):
-        least = least_entry(fresh, at[slot], at[slot + 1])
-        depth = distance(least, larger(least, faint))
+        depth = faintness(fresh, at[slot], at[slot + 1])
         for cell in range(at[slot], at[slot + 1]):
             sent[cell] = if_zero(depth, sent[cell], fresh[cell])
 
 
 def _mix(fresh: Cells, sent: Cells, start: int, stop: int, weight: float) -> None:
+    """No false zero can come of this, since a fresh message that is faint goes by ``pass_faint``."""
     old, new = number(sent, weight), number(sent, 1.0 - weight)
     for cell in range(start, stop):
         sent[cell] = sent[cell] * old + fresh[cell] * new
@@ -81,6 +94,8 @@ def _mix(fresh: Cells, sent: Cells, start: int, stop: int, weight: float) -> Non
 
 def _rule_out(fresh: Cells, sent: Cells, start: int, stop: int) -> None:
     """Give the old message the fresh one's zeros, and normalise it again if that changed it."""
+    keep_small()
+    keep_apart()
     zero, one = number(sent, 0.0), number(sent, 1.0)
     lost = kept = zero
     for cell in range(start, stop):

@@ -4,11 +4,17 @@ Every runtime gets its messages and beliefs from ``fire`` or, where they are rep
 """
 
 from ..numerics.cells import (
+    EMPTY_SUM,
     Cells,
+    Number,
+    exceeds,
     if_zero,
+    keep_apart,
+    keep_small,
     larger,
     lowest,
     number,
+    reals,
     smaller,
     unless_underflow,
     unrounded,
@@ -18,7 +24,7 @@ from ..numerics.cells import (
 from ..numerics.jit import inlined
 from ..numerics.packing import SAFE
 from .clique import clique_rule
-from .floor import DEEPEST, LOOPY_FLOOR, floor_matters, raise_to_floor
+from .floor import LOOPY_FLOOR, apply_floor, least_entry, raise_to, shortfall
 from .pearl import pearl_rule
 from .spec import AT, CLIQUE, FIRST_CHILD, RULE, SCRATCH, SLOTS, slot_starts
 
@@ -45,20 +51,11 @@ def fire(
     ``total[0]`` gets what slot ``lo`` summed to before normalising. A slot that sums to zero stays
     all zero. Doubles are tried first; if they may have lost something, wide numbers are used.
     """
-    if not compute(spec, table, inbox, out, total, work, lo, hi, floor):
-        for lane in range(width(out)):
-            wide_out = widened(out, lane)
-            compute(
-                spec,
-                widened(table, lane),
-                widened(inbox, lane),
-                wide_out,
-                widened(total, lane),
-                unrounded(work, wide_out),
-                lo,
-                hi,
-                floor,
-            )
+    least = compute(spec, table, inbox, out, total, work, lo, hi)
+    if exceeds(number(out, SAFE), least):
+        total[0] = if_zero(shortfall(least, number(out, SAFE)), total[0], number(out, 0.0))
+        _compute_widely(spec, table, inbox, out, total, work, lo, hi)
+        raise_to(number(out, floor), out, spec[AT + lo], spec[AT + hi])
 
 
 @inlined
@@ -73,38 +70,52 @@ def fire_on_a_loop(
     lo: int,
     hi: int,
 ) -> bool:
-    """``fire``, with the floor wherever it does no harm (see ``floor``).
+    """``fire`` for ports, with the floor wherever it does no harm (see ``floor``).
 
     ``sent`` holds the vertex's last messages. Returns whether any of the new ones may be faint.
     """
-    if _compute_with_floor(spec, table, inbox, sent, out, total, work, lo, hi):
+    least = _compute_with_floor(spec, table, inbox, sent, out, total, work, lo, hi)
+    if not exceeds(number(out, LOOPY_FLOOR), least):
         return False
-    at = slot_starts(spec)
-    for lane in range(width(out)):
-        heard = widened(inbox, lane)
-        fresh = widened(out, lane)
-        wide_work = unrounded(work, fresh)
-        compute(spec, widened(table, lane), heard, fresh, widened(total, lane), wide_work, lo, hi, DEEPEST)
-        for slot in range(lo, hi):
-            if not floor_matters(fresh, widened(sent, lane), heard, at[slot], at[slot + 1]):
-                raise_to_floor(fresh, at[slot], at[slot + 1])
+    if exceeds(number(out, SAFE), least):
+        total[0] = least
+        _compute_widely(spec, table, inbox, out, total, work, lo, hi)
+        apply_floor(spec, out, sent, inbox, lo, hi)
     return True
+
+
+def _compute_widely(
+    spec: Cells, table: Cells, inbox: Cells, out: Cells, total: Cells, work: Cells, lo: int, hi: int
+) -> None:
+    """``compute`` in wide numbers, for each lane in which ``total[0]`` is zero."""
+    keep_small()
+    keep_apart()
+    for lane in range(width(out)):
+        if reals(total)[lane] == 0.0:
+            heard = widened(inbox, lane)
+            fresh = widened(out, lane)
+            wide_work = unrounded(work, fresh)
+            compute(spec, widened(table, lane), heard, fresh, widened(total, lane), wide_work, lo, hi)
 
 
 @unless_underflow
 def compute(
-    spec: Cells,
-    table: Cells,
-    inbox: Cells,
-    out: Cells,
-    total: Cells,
-    work: Cells,
-    lo: int,
-    hi: int,
-    floor: float,
-) -> bool:
-    """``fire`` in the arithmetic of these cells. Returns whether doubles are enough for the outcome."""
-    return _normalised_rule(spec, table, inbox, out, total, work, lo, hi, floor) > 0.0
+    spec: Cells, table: Cells, inbox: Cells, out: Cells, total: Cells, work: Cells, lo: int, hi: int
+) -> Number:
+    """``fire`` in the arithmetic of these cells. Doubles are enough where it returns at least ``SAFE``."""
+    is_precise = sum_product(spec, table, inbox, work, _scratch_in(spec, work), lo, hi)
+    least = normalise(spec, inbox, out, total, work, lo, hi)
+    return least if is_precise else number(out, 0.0)
+
+
+@inlined
+def normalise(spec: Cells, inbox: Cells, out: Cells, total: Cells, work: Cells, lo: int, hi: int) -> Number:
+    """The second half of ``compute``, once the rule has left its sums in ``work``."""
+    at = slot_starts(spec)
+    for cell in range(at[lo], at[min(hi, spec[FIRST_CHILD])]):
+        work[cell] *= inbox[cell]
+    least, least_whole = _share_out(spec, work, work, out, total, lo, hi)
+    return least * least_whole
 
 
 @unless_underflow
@@ -118,51 +129,64 @@ def _compute_with_floor(
     work: Cells,
     lo: int,
     hi: int,
-) -> bool:
-    """Returns whether doubles are enough, and the floor has done no harm."""
-    least = _normalised_rule(spec, table, inbox, out, total, work, lo, hi, LOOPY_FLOOR)
-    if least == LOOPY_FLOOR:
-        for slot in range(lo, hi):
-            if floor_matters(out, sent, inbox, spec[AT + slot], spec[AT + slot + 1]):
-                return False
-    return least > 0.0
-
-
-@inlined
-def _normalised_rule(
-    spec: Cells,
-    table: Cells,
-    inbox: Cells,
-    out: Cells,
-    total: Cells,
-    work: Cells,
-    lo: int,
-    hi: int,
-    floor: float,
-) -> float:
-    """Fill in ``out``. Returns its least entry that is not zero, or 0 if doubles may have lost something."""
+) -> Number:
+    """By lane: the least entry that is not zero, or 0 if doubles may have lost something."""
+    zero = number(out, 0.0)
+    is_precise = repeated_rule(spec, table, inbox, work, _scratch_in(spec, work), lo, hi)
+    least, least_whole = _share_out(spec, work, sent, out, total, lo, hi)
+    if not is_precise:
+        return zero
+    if not exceeds(number(out, LOOPY_FLOOR), smaller(least, least_whole)):
+        return least
+    doubt = zero
+    if lowest(least) == 0.0:  # a zero that was not in the last message
+        doubt = if_zero(least, risk_of_false_zeros(spec, table, inbox), zero)
+    apply_floor(spec, out, sent, inbox, lo, hi)
     at = slot_starts(spec)
-    scratch = work[at[spec[SLOTS]] :]
-    is_precise = sum_product(spec, table, inbox, work, scratch, lo, hi)
-    for cell in range(at[lo], at[min(hi, spec[FIRST_CHILD])]):
-        work[cell] *= inbox[cell]
+    least = least_entry(out, at[lo], at[hi])
+    return if_zero(doubt + shortfall(least * least_whole, number(out, SAFE)), least, zero)
 
-    zero, one = number(work, 0.0), number(work, 1.0)
-    least = least_whole = one
+
+def _scratch_in(spec: Cells, work: Cells) -> Cells:
+    """The work begins with the messages as the rule leaves them, before they are normalised."""
+    return work[slot_starts(spec)[spec[SLOTS]] :]
+
+
+def _share_out(
+    spec: Cells, work: Cells, before: Cells, out: Cells, total: Cells, lo: int, hi: int
+) -> tuple[Number, Number]:
+    """Divide each slot of ``work`` by its sum, into ``out``. Returns the least entry, and the least sum.
+
+    An entry of zero counts only if it is not zero in ``before``, and a sum of zero never does.
+    """
+    at = slot_starts(spec)
+    least = least_whole = one = number(work, 1.0)
     for slot in range(lo, hi):
-        whole = zero
+        whole = number(work, EMPTY_SUM)
         for cell in range(at[slot], at[slot + 1]):
             whole += work[cell]
         if slot == lo:
             total[0] = whole
-        lift = whole * number(work, floor)
         whole = if_zero(whole, one, whole)
         least_whole = smaller(least_whole, whole)
         for cell in range(at[slot], at[slot + 1]):
-            share = larger(work[cell], lift) / whole
-            least = smaller(least, if_zero(work[cell], one, share))
-            out[cell] = if_zero(work[cell], zero, share)
-    return lowest(least) if is_precise and lowest(least * least_whole) >= SAFE else 0.0
+            share = work[cell] / whole
+            least = smaller(least, if_zero(larger(work[cell], before[cell]), one, share))
+            out[cell] = share
+    return least, least_whole
+
+
+@inlined
+def repeated_rule(
+    spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cells, lo: int, hi: int
+) -> bool:
+    """The rule as ``fire_on_a_loop`` calls it. ``unguarded`` replaces this and ``risk_of_false_zeros``."""
+    return sum_product(spec, table, inbox, out, scratch, lo, hi)
+
+
+def risk_of_false_zeros(spec: Cells, table: Cells, inbox: Cells) -> Number:
+    """Zero, except in the lanes where ``repeated_rule`` may have given a zero by underflow."""
+    return number(inbox, 0.0)
 
 
 @inlined

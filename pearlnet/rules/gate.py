@@ -5,8 +5,13 @@ Going down, the causes' effects are folded one by one, and each partial fold is 
 P(effect | cause). The spec's tail holds two tables of outcomes: for the first cause, and for the rest.
 """
 
-from ..numerics.cells import Cells, Number, number
+from ..numerics.cells import EMPTY_SUM, Cells, Number, number
 from .spec import AT, FIRST_PARENT, SLOTS, slot_starts
+
+
+def gate_entries(spec: Cells) -> int:
+    """How many entries the table has."""
+    return _rows_at(spec, spec[SLOTS])
 
 
 def gate_scratch(spec: Cells) -> int:
@@ -19,7 +24,7 @@ def gate_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
     at = slot_starts(spec)
     slots = spec[SLOTS]
     states = at[1]
-    zero = number(scratch, 0.0)
+    empty = number(scratch, EMPTY_SUM)
     start = 2 * states * (slots - spec[FIRST_PARENT])
     for x in range(states):
         scratch[start + x] = table[x]
@@ -32,17 +37,20 @@ def gate_pi(spec: Cells, table: Cells, inbox: Cells, scratch: Cells) -> None:
         outcomes = spec[_outcomes_at(spec, slot) :]
         for b in range(states):
             effect[b] = effect_pi(rows, inbox[at[slot] :], at[slot + 1] - at[slot], states, b)
-            after[b] = zero
+        for x in range(states):
+            after[x] = empty
         for a in range(states):
             for b in range(states):
                 after[combined(outcomes, states, a, b)] += before[a] * effect[b]
+    for x in range(states):
+        scratch[x] += number(scratch, 0.0)  # so that a state which no outcome makes is not left at -0.0
 
 
 def gate_lambdas(spec: Cells, table: Cells, scratch: Cells, weights: Cells, out: Cells) -> None:
     """Put every parent's λ in ``out``, after ``gate_pi``. ``weights`` starts as λ(x), and is overwritten."""
     at = slot_starts(spec)
     states = at[1]
-    zero = number(scratch, 0.0)
+    empty = number(scratch, EMPTY_SUM)
     on_effect = weights[states:]
     on_before = weights[2 * states :]
     start = 0
@@ -52,7 +60,7 @@ def gate_lambdas(spec: Cells, table: Cells, scratch: Cells, weights: Cells, out:
         rows = table[_rows_at(spec, slot) :]
         outcomes = spec[_outcomes_at(spec, slot) :]
         for x in range(states):
-            if_effect = if_before = zero
+            if_effect = if_before = empty
             for other in range(states):
                 if_effect += before[other] * weights[combined(outcomes, states, other, x)]
                 if_before += effect[other] * weights[combined(outcomes, states, x, other)]
@@ -66,7 +74,7 @@ def gate_lambdas(spec: Cells, table: Cells, scratch: Cells, weights: Cells, out:
 
 def effect_pi(rows: Cells, pi: Cells, size: int, states: int, b: int) -> Number:
     """Σ_u P(effect = b | u) π(u), for a cause with ``size`` states."""
-    total = number(pi, 0.0)
+    total = number(pi, EMPTY_SUM)
     for u in range(size):
         total += rows[u * states + b] * pi[u]
     return total
@@ -74,7 +82,7 @@ def effect_pi(rows: Cells, pi: Cells, size: int, states: int, b: int) -> Number:
 
 def cause_lambda(rows: Cells, on_effect: Cells, states: int, u: int) -> Number:
     """Σ_b P(effect = b | u) λ(b)."""
-    total = number(on_effect, 0.0)
+    total = number(on_effect, EMPTY_SUM)
     for b in range(states):
         total += rows[u * states + b] * on_effect[b]
     return total

@@ -78,6 +78,6 @@ REPLACEMENTS: Replacements = {
     firing.sum_product: mean_field,
     bethe.edge_term: edge_term,
     damping.weighted_change: weighted_change,
-    floor.floor_matters: floor.floor_always_matters,
+    floor.floor_harm: floor.floor_always_harms,
     lanes: plain,
 }

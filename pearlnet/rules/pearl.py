@@ -11,7 +11,7 @@ state. "All but one" comes from the products before and after that one, never fr
 message depends on the one coming the other way, even by rounding.
 """
 
-from ..numerics.cells import Cells, distance, highest, if_zero, number
+from ..numerics.cells import Cells, distance, exceeds, if_zero, number
 from .gate import gate_lambdas, gate_pi, gate_scratch
 from .spec import FACTOR, FIRST_PARENT, GATE, RULE, SCRATCH, SLOTS, slot_starts
 from .table import table_lambdas, table_pi, table_scratch
@@ -39,9 +39,10 @@ def pearl_rule(spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cel
     else:
         table_pi(spec, table, inbox, pi)
 
-    variation = number(out, 0.0)  # how far λ(x) is from being the same for every x
+    zero, one = number(out, 0.0), number(out, 1.0)
+    variation = zero  # how far λ(x) is from being the same for every x
     for x in range(states):
-        later_children = number(out, 1.0)
+        later_children = one
         child = first_parent - states + x
         while child > x:
             out[child] = later_children
@@ -63,9 +64,10 @@ def pearl_rule(spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cel
     level = lambda_[0]
     if spec[RULE] == GATE:
         gate_lambdas(spec, table, pi, lambda_, out)
-    elif not rows_add_up_to_one(spec) or highest(variation) > 0.0:
+    elif not rows_add_up_to_one(spec) or exceeds(variation, zero):
         table_lambdas(spec, table, inbox, pi, lambda_, out)
-    if rows_add_up_to_one(spec):
+    is_level = if_zero(variation, one, zero)
+    if rows_add_up_to_one(spec) and exceeds(is_level, zero):
         # A level λ(x) then says nothing to the parents. Make that exact, or rounding would pass for news.
         for cell in range(first_parent, at[spec[SLOTS]]):
             out[cell] = if_zero(variation, level, out[cell])

@@ -73,6 +73,6 @@ def edge_term(spec: Cells, table: Cells, pi: Cells, lambda_: Cells, size: int) -
 REPLACEMENTS: Replacements = {
     firing.sum_product: tree_reweighted,
     bethe.edge_term: edge_term,
-    floor.floor_matters: floor.floor_always_matters,
+    floor.floor_harm: floor.floor_always_harms,
     lanes: plain,
 }

@@ -25,6 +25,16 @@ def table_entries(spec: Cells) -> int:
     return int(entries)
 
 
+def stored_entries(spec: Cells) -> int:
+    """How many entries the table holds."""
+    if spec[RULE] != SPARSE:
+        return table_entries(spec)
+    at = slot_starts(spec)
+    first = spec[FIRST_PARENT]
+    tail = spec[AT + spec[SLOTS] + 1 :]
+    return int(tail[at[first + 1] - at[first]])
+
+
 def table_scratch(spec: Cells) -> int:
     """How many scratch cells either pass needs at most."""
     at = slot_starts(spec)
@@ -88,12 +98,15 @@ def table_lambdas(
 
 
 def _sum_out(table: Cells, pi: Cells, states: int, size: int, out: Cells) -> None:
-    """``out[i] = Σ_u table[u, i] π(u)``."""
+    """``out[i] = Σ_u table[u, i] π(u)``, a row at a time, so that vector instructions can take it."""
+    weight = pi[0]
     for i in range(size):
-        total = table[i] * pi[0]
-        for u in range(1, states):
-            total = plus(total, table[u * size + i] * pi[u])
-        out[i] = total
+        out[i] = table[i] * weight
+    for u in range(1, states):
+        row = table[u * size :]
+        weight = pi[u]
+        for i in range(size):
+            out[i] = plus(out[i], row[i] * weight)
 
 
 def _weigh_rows(table: Cells, weights: Cells, states: int, size: int, out: Cells) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pearlnet as pn
-from pearlnet.convergence.many_cases import _Lanes
+from pearlnet.convergence.many_cases import _Rota
 
 
 @pytest.fixture
@@ -12,8 +12,8 @@ def statuses(monkeypatch):
     """Compares a batch with its cases run alone, and gives the statuses that occur."""
     pn.use_compiler()
     finished = []
-    finish = _Lanes._finish
-    monkeypatch.setattr(_Lanes, "_finish", lambda *args: finished.append(finish(*args)))
+    finish = _Rota._finish
+    monkeypatch.setattr(_Rota, "_finish", lambda *args: finished.append(finish(*args)))
 
     def compare(net, cases, **options):
         engine = pn.Engine(net, **{"method": "loopy", **options})
@@ -84,3 +84,27 @@ def test_a_join_graph(statuses):
     assert statuses(pn.generators.grid(4, states=3), cases, method="join-graph", max_table=27) == {
         "converged"
     }
+
+
+def test_evidence_that_is_read_in_several_blocks_and_on_two_threads(statuses, monkeypatch):
+    monkeypatch.setattr("pearlnet.convergence.many_cases._WEIGHTS_AT_ONCE", 400)
+    monkeypatch.setattr("pearlnet.compiled.threads._STEPS_PER_THREAD", 1)
+    code, received = pn.generators.ldpc(24, noise=0.8, frames=29)
+    scaled = received.weights * np.arange(1, 30)[:, None, None]  # so that each has its own ln P(e)
+    assert "converged" in statuses(
+        code, pn.Likelihoods(received.names, scaled, given=received.given), threads=2
+    )
+
+
+def test_a_stream_of_frames_is_the_batch_in_chunks(monkeypatch):
+    pn.use_compiler()
+    monkeypatch.setattr("pearlnet.api.batch._CELLS_PER_CHUNK", 1)
+    code, received = pn.generators.ldpc(24, frames=150)
+    engine = pn.Engine(code, method="loopy", max_rounds=30)
+    chunks = list(engine.infer_stream(received))
+    whole = engine.infer_many(received)
+    assert len(chunks) > 1
+    np.testing.assert_array_equal(np.concatenate([chunk.beliefs for chunk in chunks]), whole.beliefs)
+    np.testing.assert_array_equal(
+        np.concatenate([chunk.log_evidence for chunk in chunks]), whole.log_evidence
+    )
