@@ -6,19 +6,21 @@ from ..graphs.graph import Graph
 from ..numerics import jit
 from ..numerics.arrays import Floats, aligned
 from ..numerics.cells import LANES, keep_small, reals
+from ..numerics.variants import Variants
 from ..options import Settings
 from .in_place import Messages, Program, rounds_in_lanes
-from .shapes import shape_of
 
 
 class CaseLanes:
     """The inboxes of ``LANES`` cases, interleaved. At first every lane holds ``start``."""
 
-    def __init__(self, graph: Graph, settings: Settings, program: Program, start: Floats) -> None:
+    def __init__(
+        self, graph: Graph, settings: Settings, shape: Variants, program: Program, start: Floats
+    ) -> None:
         self._graph = graph
         self._damping = settings.weight
         self._program = program
-        self._kernel = shape_of(graph).of(rounds_in_lanes)
+        self._kernel = shape.of(rounds_in_lanes)
         inboxes = aligned(LANES * len(start))
         inboxes.reshape(-1, LANES)[:] = start[:, None]
         self._messages = Messages.of(graph, settings, inboxes)
@@ -30,7 +32,7 @@ class CaseLanes:
     def exchange(self, lane: int, entering: Floats, leaving: Floats) -> None:
         """Copy a lane's inboxes to ``leaving``, and replace them with ``entering``."""
         heard, arriving, _ = self._messages
-        _exchange.run(heard, lane, entering, leaving, self._graph.cells)
+        exchange_lane.run(heard, lane, entering, leaving, self._graph.cells)
         if arriving is not heard:  # a round fills in all but the evidence
             evidence_at = self._graph.wiring.evidence_at
             arriving[lane::LANES][evidence_at] = entering[evidence_at]
@@ -48,7 +50,7 @@ class CaseLanes:
 
 
 @jit.Kernel
-def _exchange(interleaved: Floats, lane: int, entering: Floats, leaving: Floats, cells: int) -> None:
+def exchange_lane(interleaved: Floats, lane: int, entering: Floats, leaving: Floats, cells: int) -> None:
     """A lane is spread over all the memory of the lanes, so one pass through it both reads and writes."""
     keep_small()
     own = reals(interleaved)[lane:]

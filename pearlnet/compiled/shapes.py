@@ -1,4 +1,4 @@
-"""Kernels for graphs of a regular shape, such as that of a code.
+"""Kernels for graphs of a known shape: Pearl's own graph, or a regular one such as that of a code.
 
 The rules are the same functions, and give the same bits. The compiler is only told what it would
 otherwise look up, so that it can unroll the loops over states and leave out products with 1 and 0.

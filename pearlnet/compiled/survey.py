@@ -25,13 +25,13 @@ from ..numerics.cells import (
     unguarded,
 )
 from ..numerics.packing import SAFE, logs_of, unpack
+from ..numerics.variants import Variants
 from ..rules.damping import weighted_change_by_lane
 from ..rules.firing import fire
 from ..rules.floor import LOOPY_FLOOR, apply_floor, least_entry
 from ..rules.spec import FIRST_CHILD, FIRST_PARENT, SLOTS, slot_starts
 from .delivery import deliver, read_back
 from .in_place import scratch_for
-from .shapes import shape_of
 
 
 class Report(NamedTuple):
@@ -54,10 +54,10 @@ class _Sums(NamedTuple):
 class Survey:
     """Room for the inboxes of ``LANES`` cases, a row for each, and the means to look at them together."""
 
-    def __init__(self, graph: Graph, start: Floats) -> None:
+    def __init__(self, graph: Graph, shape: Variants, start: Floats) -> None:
         self.rows = np.tile(start, (LANES, 1))
         self._graph = graph
-        self._kernel = shape_of(graph).of(survey_lanes)
+        self._kernel = shape.of(survey_lanes)
         self._inboxes = aligned(self.rows.size)
         self._scratch = scratch_for(graph, LANES)
         self._sums = _Sums(*(np.empty(LANES * size) for size in (graph.size, graph.size, 1, 1)))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..compiled.case_lanes import CaseLanes
 from ..compiled.in_place import NewRun, Program, runs_in_place
+from ..compiled.shapes import shape_of
 from ..compiled.survey import Report, Survey
 from ..compiled.threads import in_parallel
 from ..graphs.graph import Graph
@@ -58,6 +59,7 @@ class ManyCases:
         self.graph = graph
         self.settings = settings
         self.new_run = new_run
+        self.shape = shape_of(graph)
         self.program = Program.of(graph, settings)
         self.start = starting_inboxes(graph, settings, {})
         self.steps = graph.steps * min(settings.max_rounds, _LIKELY_ROUNDS)  #: of a case
@@ -135,8 +137,8 @@ class _Rota:
     def __init__(self, many: ManyCases, newcomers: Iterator[_Case], outcomes: Outcomes) -> None:
         self._many = many
         self._outcomes = outcomes
-        self._lanes = CaseLanes(many.graph, many.settings, many.program, many.start)
-        self._survey = Survey(many.graph, many.start)
+        self._lanes = CaseLanes(many.graph, many.settings, many.shape, many.program, many.start)
+        self._survey = Survey(many.graph, many.shape, many.start)
         self._tols = np.zeros(LANES)  # 0 in an idle lane, which then never ends a burst of rounds
         self._newcomers = newcomers
         self._running: dict[int, _Case] = {}  # by lane

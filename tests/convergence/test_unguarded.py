@@ -74,7 +74,7 @@ def extreme_copies(seed):
     for copy in "abc":
         for name, variable in shape.variables.items():
             size = variable.table().shape
-            table = 10.0 ** -rng.choice([0, 0, 1, 90, 300], size) * (rng.random(size) < 0.8)
+            table = 10.0 ** -rng.choice([0, 0, 1, 90, 300], size) * (rng.random(size) < 0.5)
             table[..., 0] += 1e-40
             parents = [parent + copy for parent in variable.parents]
             net.add(name + copy, variable.states, parents, table / table.sum(axis=-1, keepdims=True))
