@@ -200,7 +200,7 @@ def _side_by_side(
         beliefs, log_evidence = solver.solve_many(
             weights, settings.threads, (1 - _CHUNK_SHARE) * settings.max_memory
         )
-        log_evidence += log_scale
+        log_evidence = log_evidence + log_scale
         status = _EXACT_OR_IMPOSSIBLE[:1].repeat(len(weights))
     impossible = log_evidence == -np.inf
     beliefs[impossible] = np.nan

@@ -20,7 +20,7 @@ from ..rules.damping import ADAPTIVE, pass_faint, revise
 from ..rules.firing import fire_on_a_loop
 from .delivery import deliver, deliver_undamped, read_back
 from .loop import Loop, Run
-from .shapes import rounds_kernel
+from .shapes import kernel_for
 
 _MOST_CELLS_LAID_OUT = 2**21
 
@@ -97,7 +97,7 @@ class InPlaceRun:
         """Run up to this many rounds, or until a residual is under ``tol``. Returns each round's residual."""
         jit.expect(rounds * self._graph.steps)
         residuals = np.empty(rounds)
-        kernel = rounds_kernel(self._graph, rounds_alone)
+        kernel = kernel_for(self._graph, rounds_alone)
         done = kernel.run(self._program, self._messages, self._damping, np.array([float(tol)]), residuals)
         self._messages = self._messages.after(done)
         return residuals[:done]

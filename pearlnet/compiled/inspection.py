@@ -9,12 +9,12 @@ from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
 from ..numerics.cells import ints, plain, reals
 from ..rules.bethe import edge_term, vertex_term
-from ..rules.choice import under
 from ..rules.damping import relative_error, remaining_change
 from ..rules.firing import fire
 from ..rules.floor import apply_floor
 from ..rules.spec import AT, FIRST_CHILD, FIRST_PARENT, SLOTS
 from .delivery import deliver, read_back
+from .shapes import kernel_for
 
 #: How the message on each port is compared with what the rule gives: not at all; by the largest
 #: ``relative_error`` of an entry, as on a tree; or by its ``remaining_change``, as on a loop.
@@ -106,7 +106,7 @@ class Inspection:
     def update(self, vertices: Ints) -> None:
         """Look again at these vertices, after what they have heard or said has changed in ``inboxes``."""
         graph = self.graph
-        under(graph.rule, inspect_vertices).run(
+        kernel_for(graph, inspect_vertices).run(
             graph.wiring,
             graph.table_at,
             graph.families.tables,

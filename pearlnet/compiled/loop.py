@@ -16,7 +16,7 @@ from ..rules.damping import ADAPTIVE, QUEUEING
 from .inspection import Inspection
 from .layout import Buffers, Layout, bundled_layout, plain_layout
 from .rounds import follow_residuals, follow_turns
-from .shapes import rounds_kernel
+from .shapes import kernel_for
 from .threads import cores, in_lockstep
 
 _ROUNDS_BEFORE_BUNDLING = 24  # bundling costs about as much as this many plain rounds
@@ -35,7 +35,7 @@ class Loop:
         self.plan = layout, np.empty(0, np.int64)  # replaced as one, so that no run sees half of each
         self.turns: Turns | None = None
         self.threads = 1
-        self.follow_turns = rounds_kernel(graph, follow_turns)
+        self.follow_turns = kernel_for(graph, follow_turns)
         self._until_bundling = np.inf
         if self.schedule in ("sequential", "synchronous"):
             self.turns = next(rounds_of(graph, self.schedule, settings.seed))

@@ -12,14 +12,23 @@ from ..graphs.graph import Graph
 from ..graphs.pearl_graph import PearlGraph
 from ..model.variables import Gate
 from ..numerics.cells import Cells, Number, evens
-from ..numerics.jit import Kernel
-from ..numerics.variants import Variants
-from ..rules import gate, unguarded
+from ..numerics.jit import Kernel, inlined
+from ..numerics.variants import Replacements, Variants
+from ..rules import firing, gate, unguarded
 from ..rules.choice import SUM_PRODUCT, under
+from ..rules.pearl import pearl_rule
 from ..rules.spec import slot_starts
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+@inlined
+def _pearl_only(
+    spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cells, lo: int, hi: int
+) -> bool:
+    pearl_rule(spec, table, inbox, out, scratch, hi)
+    return True
 
 
 def _same_pi(rows: Cells, pi: Cells, size: int, states: int, b: int) -> Number:
@@ -34,26 +43,23 @@ def _exclusive_or(outcomes: Cells, states: int, a: int, b: int) -> int:
     return a ^ b
 
 
+_NO_CLIQUES: Replacements = {firing.sum_product: _pearl_only, **unguarded.REPLACEMENTS}
+_TWO_STATES: Replacements = {slot_starts: evens, **_NO_CLIQUES}
+
 ANY_SHAPE = Variants("any_shape", {})
-#: No vertex is a clique, so rounds can do without the guard on products.
-NO_CLIQUES = Variants("no_cliques", unguarded.REPLACEMENTS)
+#: No vertex is a clique. So that rule need not be compiled, and rounds do without the guard on products.
+NO_CLIQUES = Variants("no_cliques", _NO_CLIQUES)
 #: Besides that, every slot has two cells.
-TWO_STATES = Variants("two_states", {**unguarded.REPLACEMENTS, slot_starts: evens})
+TWO_STATES = Variants("two_states", _TWO_STATES)
 #: Besides that, every gate takes the exclusive or of its causes.
 PARITY_CHECKS = Variants(
     "parity_checks",
-    {
-        slot_starts: evens,
-        **unguarded.REPLACEMENTS,
-        gate.effect_pi: _same_pi,
-        gate.cause_lambda: _same_lambda,
-        gate.combined: _exclusive_or,
-    },
+    {gate.effect_pi: _same_pi, gate.cause_lambda: _same_lambda, gate.combined: _exclusive_or, **_TWO_STATES},
 )
 
 
-def rounds_kernel(graph: Graph, kernel: Kernel[P, R]) -> Kernel[P, R]:
-    """A kernel of rounds as it runs one case. A finer shape would gain too little to compile once more."""
+def kernel_for(graph: Graph, kernel: Kernel[P, R]) -> Kernel[P, R]:
+    """A kernel as it runs one case on this graph. A finer shape is not worth compiling once more."""
     if graph.rule == SUM_PRODUCT and isinstance(graph, PearlGraph):
         return NO_CLIQUES.of(kernel)
     return under(graph.rule, kernel)
