@@ -35,7 +35,6 @@ class Loop:
         self.plan = layout, np.empty(0, np.int64)  # replaced as one, so that no run sees half of each
         self.turns: Turns | None = None
         self.threads = 1
-        self.follow_turns = kernel_for(graph, follow_turns)
         self._until_bundling = np.inf
         if self.schedule in ("sequential", "synchronous"):
             self.turns = next(rounds_of(graph, self.schedule, settings.seed))
@@ -63,6 +62,7 @@ class Run:
     def __init__(self, loop: Loop, inboxes: Floats) -> None:
         self._loop = loop
         self._graph = loop.graph
+        self._follow_turns = kernel_for(loop.graph, follow_turns)
         self._damping = loop.settings.weight
         self.load(inboxes)
         memory = np.zeros(2 * loop.graph.cells if self._damping == ADAPTIVE else 0)
@@ -95,7 +95,7 @@ class Run:
         if loop.threads > 1:
             return residuals[: self._share_rounds(layout, program, tol, residuals)]
         program = layout.program(next(self._shuffles)) if self._shuffles else program
-        done = loop.follow_turns.run(layout, self._buffers, self._damping, float(tol), residuals, program)
+        done = self._follow_turns.run(layout, self._buffers, self._damping, float(tol), residuals, program)
         if done % 2:
             self._buffers = self._buffers.swapped()
         return residuals[:done]
@@ -116,7 +116,7 @@ class Run:
 
         def work(part: int) -> None:
             buffers = self._buffers._replace(scratch=scratches[part])
-            self._loop.follow_turns.run(layout, buffers, self._damping, 0.0, changes[part, :1], parts[part])
+            self._follow_turns.run(layout, buffers, self._damping, 0.0, changes[part, :1], parts[part])
 
         with in_lockstep(work, len(parts)) as all_work:
             for done in range(len(residuals)):

@@ -24,6 +24,7 @@ from ..numerics.arrays import Floats
 from ..numerics.cells import LANES
 from ..numerics.interrupts import abandoned
 from ..numerics.packing import unpack
+from ..numerics.variants import Variants
 from ..options import Settings
 from ..rules.choice import SUM_PRODUCT
 from .stopping import Convergence, starting_inboxes
@@ -59,7 +60,6 @@ class ManyCases:
         self.graph = graph
         self.settings = settings
         self.new_run = new_run
-        self.shape = shape_of(graph)
         self.program = Program.of(graph, settings)
         self.start = starting_inboxes(graph, settings, {})
         self.steps = graph.steps * min(settings.max_rounds, _LIKELY_ROUNDS)  #: of a case
@@ -73,9 +73,10 @@ class ManyCases:
         count = len(cases)
         states = self.graph.model.state_at[-1]
         outcomes = Outcomes(np.empty((count, states)), np.empty(count, object), np.empty(count))
+        shape = shape_of(self.graph)  # not kept, since an engine that held kernels could not be pickled
 
         def solve(lo: int, hi: int) -> None:
-            _Rota(self, self._begun(cases[lo:hi], weigh, lo), outcomes).run()
+            _Rota(self, shape, self._begun(cases[lo:hi], weigh, lo), outcomes).run()
 
         in_parallel(solve, count, self.graph.steps, self.settings.threads)
         return outcomes
@@ -134,11 +135,13 @@ class _Held:
 class _Rota:
     """Takes some cases through one thread's lanes."""
 
-    def __init__(self, many: ManyCases, newcomers: Iterator[_Case], outcomes: Outcomes) -> None:
+    def __init__(
+        self, many: ManyCases, shape: Variants, newcomers: Iterator[_Case], outcomes: Outcomes
+    ) -> None:
         self._many = many
         self._outcomes = outcomes
-        self._lanes = CaseLanes(many.graph, many.settings, many.shape, many.program, many.start)
-        self._survey = Survey(many.graph, many.shape, many.start)
+        self._lanes = CaseLanes(many.graph, many.settings, shape, many.program, many.start)
+        self._survey = Survey(many.graph, shape, many.start)
         self._tols = np.zeros(LANES)  # 0 in an idle lane, which then never ends a burst of rounds
         self._newcomers = newcomers
         self._running: dict[int, _Case] = {}  # by lane

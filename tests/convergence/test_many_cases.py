@@ -1,5 +1,7 @@
 """A loopy batch runs in vector lanes, and each case must end exactly as it does alone."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -108,3 +110,13 @@ def test_a_stream_of_frames_is_the_batch_in_chunks(monkeypatch):
     np.testing.assert_array_equal(
         np.concatenate([chunk.log_evidence for chunk in chunks]), whole.log_evidence
     )
+
+
+def test_an_engine_can_be_pickled_after_a_query_and_a_batch():
+    pn.use_compiler()
+    code, received = pn.generators.ldpc(24, frames=9)
+    engine = pn.Engine(code, method="loopy", max_rounds=30)
+    engine.infer(received.case(0))
+    batch = engine.infer_many(received)
+    again = pickle.loads(pickle.dumps(engine)).infer_many(received)
+    np.testing.assert_array_equal(again.beliefs, batch.beliefs)
