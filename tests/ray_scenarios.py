@@ -100,6 +100,14 @@ def interrupted_and_then_a_ray_of_ones_own():
         ray.shutdown(wait_for_processes=True)
 
 
+def other_rules():
+    for rule in ("max-product", "tree-reweighted", "mean-field"):
+        split = assert_equals_one_process(rule=rule, max_rounds=30)
+        alone = pn.infer(GRID, SEEN, method="loopy", rule=rule, max_rounds=30)
+        np.testing.assert_array_equal(split.readout.beliefs, alone.readout.beliefs)
+        assert (split.rule, split.log_evidence) == (rule, alone.log_evidence)
+
+
 def assert_token_is_needed():
     [raylet] = [command for command in processes().values() if command.split()[0].endswith("/raylet")]
     address = raylet.partition("--gcs-address=")[2].split()[0]

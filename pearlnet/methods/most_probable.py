@@ -166,7 +166,7 @@ def _inwards_and_outwards(
         own = ints(spec)[spec_at[vertex] :]
         first = slot_at[vertex]
         home = homeward[vertex]
-        compute(own, table, heard[cell_at[first] :], out, total, scratch, home, home + 1, 0.0)
+        compute(own, table, heard[cell_at[first] :], out, total, scratch, home, home + 1)
         peaks[vertex] = output[0]
         sent = 1 + cell_at[first + home] - cell_at[first]
         for i in range(cell_at[first + home + 1] - cell_at[first + home] if home else 0):
@@ -189,7 +189,7 @@ def _inwards_and_outwards(
             variables = over[over_at[slot] : over_at[slot + 1]]
             lo = slot - first
             if _any_free(variables, states):
-                compute(own, table, heard[cell_at[first] :], out, total, scratch, lo, lo + 1, 0.0)
+                compute(own, table, heard[cell_at[first] :], out, total, scratch, lo, lo + 1)
                 said = out[cell_at[slot] - cell_at[first] :]
                 size = cell_at[slot + 1] - cell_at[slot]
                 best = _best(said, heard[cell_at[slot] :], size, lo >= own[FIRST_CHILD])

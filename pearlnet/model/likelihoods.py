@@ -1,7 +1,7 @@
 """Soft evidence on many variables at once, as one array."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -83,14 +83,18 @@ class Likelihoods(ArrayEvidence):
         """How many cases there are."""
         return len(self._many_cases())
 
-    def all_weights(self, model: Model, cases: range) -> tuple[Floats, Floats]:
-        """For each of these cases: the packed weight of every state, and the log of what was divided out."""
+    def weigher(self, model: Model) -> Callable[[range], tuple[Floats, Floats]]:
+        """What gives some cases' packed weight for every state, and the log of what was divided out."""
         places = self._places(model).ravel()
         shared, shared_log_scale = all_weights(model, check_evidence(model, self.given))
-        packed, log_scales = _scaled(self._many_cases()[cases.start : cases.stop])
-        weights = np.tile(shared, (len(cases), 1))
-        weights[:, places] = packed.reshape(len(cases), len(places))
-        return weights, log_scales.sum(axis=1) + shared_log_scale
+
+        def weigh(cases: range) -> tuple[Floats, Floats]:
+            packed, log_scales = _scaled(self._many_cases()[cases.start : cases.stop])
+            weights = np.tile(shared, (len(cases), 1))
+            weights[:, places] = packed.reshape(len(cases), len(places))
+            return weights, log_scales.sum(axis=1) + shared_log_scale
+
+        return weigh
 
     @cached_property
     def _rows(self) -> dict[str, int]:

@@ -26,6 +26,8 @@ from . import wide
 from .arrays import Floats, Ints
 
 LANES = 8
+#: Where a sum starts. Adding to it changes no bit, so the compiler leaves that out; with +0.0 it may not.
+EMPTY_SUM = -0.0
 
 Cells = Any
 Number = Any
@@ -111,7 +113,7 @@ def shared(array: Floats) -> Cells:
 
 
 def unguarded(cells: Cells) -> Cells:
-    """The same cells. In lanes, their products may underflow to zero, and take a quarter of the work."""
+    """The same doubles. Once compiled, their products may underflow to zero, for a quarter of the work."""
     return cells
 
 
@@ -156,6 +158,11 @@ def if_zero(test: Number, then: Number, otherwise: Number) -> Number:
     return otherwise if (test.pair[0] if isinstance(test, _Wide) else test) else then
 
 
+def exceeds(a: Number, b: Number) -> bool:
+    """Whether ``a`` is above ``b`` in any lane."""
+    return highest(a) > highest(b)
+
+
 def highest(a: Number) -> float:
     """The largest lane, as a packed float."""
     return wide.to_packed(a.pair) if isinstance(a, _Wide) else float(a)
@@ -164,6 +171,14 @@ def highest(a: Number) -> float:
 def lowest(a: Number) -> float:
     """The smallest lane, as a packed float."""
     return highest(a)
+
+
+def keep_small() -> None:
+    """Tell the compiler that this function's loops would gain nothing from being unrolled or vectorised."""
+
+
+def keep_apart() -> None:
+    """Tell the compiler not to copy this function into its callers."""
 
 
 def unless_underflow(attempt: Callable[P, bool]) -> Callable[P, bool]:

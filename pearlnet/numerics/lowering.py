@@ -49,7 +49,7 @@ register_jitable(wide.aligned)
 
 _ONE = NumberType("plain", _DOUBLE)
 _MANY = NumberType("lanes", _VECTOR)
-_UNGUARDED = NumberType("unguarded", _VECTOR)
+_UNGUARDED = {kind: NumberType(f"unguarded_{kind.name}", kind.machine) for kind in (_ONE, _MANY)}
 _WIDE, _MAX = (NumberType(name, ir.ArrayType(_DOUBLE, 2)) for name in ("wide", "max"))
 _LANE_CELLS = CellsType("lanes", _MANY, _VECTOR)
 _WIDENED = CellsType("widened", _WIDE, _DOUBLE, packed=True)
@@ -100,7 +100,7 @@ class _Site:
     def from_double(self, kind: Any, value: Any) -> Any:
         if kind in (_WIDE, _MAX):
             return self.call(wide.from_packed, _PAIR, value)
-        if kind not in (_MANY, _UNGUARDED):
+        if kind not in (_MANY, _UNGUARDED[_MANY]):
             return value
         first = self.builder.insert_element(_VECTOR(None), value, _LANE(0))
         return self.builder.shuffle_vector(first, first, ir.VectorType(_LANE, cells.LANES)(None))
@@ -149,7 +149,7 @@ _view(cells.evens, CellsType, _EVENS)
 
 
 def _without_guard(kind: CellsType) -> CellsType:
-    return CellsType(f"unguarded_{kind.name}", _UNGUARDED, kind.stored) if kind.item == _MANY else kind
+    return CellsType(f"unguarded_{kind.name}", _UNGUARDED[kind.item], kind.stored)
 
 
 _primitive(cells.unguarded, CellsType, 1, _without_guard)(lambda site, source: source)
@@ -209,7 +209,7 @@ def _if_zero(site: _Site, test: Any, then: Any, otherwise: Any) -> Any:
 
 def _arithmetic(functions: list[Any], on_doubles: Any, on_pairs: Any, on_max: Any = None) -> None:
     def emit(site: _Site, a: Any, b: Any) -> Any:
-        if site.result in (_ONE, _MANY, _UNGUARDED):
+        if site.result not in (_WIDE, _MAX):
             return on_doubles(site, a, b)
         return site.call((site.result == _MAX and on_max) or on_pairs, _PAIR, a, b)
 
@@ -219,7 +219,7 @@ def _arithmetic(functions: list[Any], on_doubles: Any, on_pairs: Any, on_max: An
 
 def _product(site: _Site, a: Any, b: Any) -> Any:
     """``max(a * b, min(a, b, TINY))``: zero only if a factor is."""
-    if site.result == _UNGUARDED:
+    if site.result in _UNGUARDED.values():
         return site.builder.fmul(a, b)
     least = site.pick("<", site.pick("<", b, site.from_double(site.result, _DOUBLE(TINY))), a)
     return site.pick(">", site.builder.fmul(a, b), least)
@@ -240,8 +240,8 @@ _arithmetic([cells.smaller], lambda site, a, b: site.pick("<", a, b), wide.small
 def _across_lanes(function: Any, comparison: str) -> None:
     @_primitive(function, NumberType, 1, lambda a: types.float64)
     def emit(site: _Site, a: Any) -> Any:
-        if site.types[0] not in (_MANY, _UNGUARDED):
-            return a if site.types[0] == _ONE else site.call(wide.to_packed, types.float64, a)
+        if a.type != _VECTOR:
+            return a if a.type == _DOUBLE else site.call(wide.to_packed, types.float64, a)
         span = cells.LANES // 2
         while span:
             partners = ir.VectorType(_LANE, cells.LANES)([lane ^ span for lane in range(cells.LANES)])
@@ -252,6 +252,31 @@ def _across_lanes(function: Any, comparison: str) -> None:
 
 _across_lanes(cells.highest, ">")
 _across_lanes(cells.lowest, "<")
+
+
+@_primitive(cells.exceeds, NumberType, 2, lambda a, b: types.boolean if a == b else None)
+def _exceeds(site: _Site, a: Any, b: Any) -> Any:
+    if site.types[0] in (_WIDE, _MAX):
+        a, b = (site.call(wide.to_packed, types.float64, pair) for pair in (a, b))
+    above = site.builder.fcmp_ordered(">", a, b)
+    if a.type == _VECTOR:
+        return cgutils.is_not_null(site.builder, site.builder.bitcast(above, ir.IntType(cells.LANES)))
+    return above
+
+
+def _hint(function: Callable[[], None], attribute: str, instead_of: str | None = None) -> None:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.function.attributes.discard(instead_of)
+        builder.function.attributes.add(attribute)
+        return context.get_dummy_value()
+
+    PRIMITIVES.add(function)
+    type_callable(function)(lambda context: lambda: types.none)
+    lower_builtin(function)(emit)
+
+
+_hint(cells.keep_small, "optsize")
+_hint(cells.keep_apart, "noinline", instead_of="alwaysinline")
 
 
 _FLAG_KEY = "pearlnet_flag_key"  # a symbol rather than an address, which could not be cached

@@ -44,15 +44,20 @@ def pack(values: Floats, scale: Floats | float | None = None) -> Floats:
 def logs_of(packed: Floats) -> Floats:
     """The natural logarithms of packed values."""
     with np.errstate(divide="ignore", under="ignore"):
-        return np.where(packed < TINY, LOG_TIMES_PACKED / packed, np.log(packed))
+        logs = np.asarray(np.log(packed))
+        np.divide(LOG_TIMES_PACKED, packed, out=logs, where=packed < TINY)
+    return logs
 
 
 def unpack(packed: Floats) -> Floats:
     """Ordinary doubles, in which a value too small to hold becomes zero."""
     if not _any_tiny(packed):
         return packed
+    tiny = (packed < TINY) & (packed > 0)
+    values = np.array(packed)
     with np.errstate(under="ignore"):
-        return np.where(packed < TINY, np.exp(logs_of(packed)), packed)
+        values[tiny] = np.exp(logs_of(values[tiny]))
+    return values
 
 
 def _any_tiny(values: Floats) -> bool:

@@ -60,6 +60,7 @@ def test_a_private_ray_tries_only_loopback_and_survives_a_killed_worker(play, tm
         "the_manual",
         pytest.param("impossible_evidence", marks=pytest.mark.slow),
         pytest.param("interrupted_during_start_up", marks=pytest.mark.slow),
+        pytest.param("other_rules", marks=pytest.mark.slow),
         pytest.param("killed_caller", marks=pytest.mark.slow),
         pytest.param("killed_ray", marks=pytest.mark.slow),
     ],
