@@ -1,5 +1,7 @@
 """The ``pearlnet`` command: its list of subcommands, and how any of them ends."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -12,6 +14,7 @@ import click
 
 from .. import __version__
 from ..errors import PearlnetError, hint
+from ..system.collector import collecting_rarely
 from .streams import note, replace_closed_streams
 
 #: Each is the click command called ``command`` in the module of its name, imported only when asked for.
@@ -35,6 +38,7 @@ COMMANDS = (
     "bench",
     "split",
     "node",
+    "compile",
 )
 
 BAD_INPUT = 2
@@ -45,6 +49,7 @@ _BROKEN_PIPE = 141  # and SIGPIPE
 class _Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         replace_closed_streams()
+        atexit.register(gc.freeze)  # our files are closed by then, so a last search for garbage is time lost
         with warnings.catch_warnings():
             warnings.simplefilter("default", UnicodeWarning)
             warnings.showwarning = lambda message, *_, **__: note(str(message))
@@ -62,6 +67,7 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    @collecting_rarely
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
             raise click.UsageError(f"there is no command {cmd_name!r}; {hint(cmd_name, COMMANDS)}")

@@ -1,77 +1,107 @@
 """Keeping compiled kernels on disk. Whatever happens to the files, it costs only a compilation.
 
 numba's own cache watches a kernel's file alone, though constants and helpers from other files are compiled
-in, and it runs whatever bytes it finds. Here a file is named after all the package's sources, and
-begins with a checksum. numba still chooses the folder.
+in, and it runs whatever bytes it finds. Here a file is named after the kernel, the *edition* (all the
+package's sources), the machine and the types of the arguments, and begins with a checksum. Nothing here
+imports numba, so a process can ask what is stored before it decides to.
 """
 
 import fnmatch
 import functools
 import hashlib
 import os
-import pickle
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import llvmlite
-import numba
-import numpy as np
-from numba.core import caching, serialize
 
 from ..errors import FormatError
 from ..system.files import replacing
 from . import IMPORTED_AT
 
-_NOTICE = "pearlnet: compiling the inner loops for this machine (a few seconds, cached for next time)"
-_TOOLS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+Function = Callable[..., Any]
+
+_PACKAGE = Path(__file__).parents[1]
+_CODE = ".nbc"
+_LOSSES = ".lost"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """What numba asks before it compiles one kernel for some types, and tells afterwards."""
+def holds(function: Function, machine: str = "") -> bool:
+    """Whether a kernel is stored for this machine or, given none, for any."""
+    return any(any(folder.glob(f"{_stem(function)}-{machine}*{_CODE}")) for folder in _folders())
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__name__}"
-        self._folder: Path | None = None
-        with suppress(RuntimeError, OSError):  # no folder is writable, or the sources are being replaced
-            if _sources_are_as_imported():
-                self._format = caching.CompileResultCacheImpl(function)
-                self._edition = _edition()
-                self._folder = Path(self._format.locator.get_cache_path())
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        if self._folder:
-            path = self._folder / self._file_name(signature, context.codegen())
-            with suppress(OSError):
-                stored = path.read_bytes()
-                payload = stored[_CHECKSUM_BYTES:]
-                if stored[:_CHECKSUM_BYTES] == _checksum(path, payload):
-                    return self._format.rebuild(context, pickle.loads(payload))
-        _explain_the_pause()
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not (self._folder and self._format.check_cachable(compiled)):
-            return
-        path = self._folder / self._file_name(signature, compiled.codegen)
-        payload = serialize.dumps(self._format.reduce(compiled))
+def read(function: Function, machine: str, signature: str) -> bytes | None:
+    """What was written, if it is still whole."""
+    for folder in _folders():
+        path = folder / f"{_stem(function)}-{machine}-{signature}{_CODE}"
         with suppress(OSError):
-            for other in self._folder.glob("*.nb[ci]"):
-                if self._edition not in other.name:
-                    other.unlink(missing_ok=True)
+            stored = path.read_bytes()
+            payload = stored[_CHECKSUM_BYTES:]
+            if stored[:_CHECKSUM_BYTES] == _checksum(path, payload):
+                return payload
+    return None
+
+
+def write(function: Function, machine: str, signature: str, payload: bytes) -> None:
+    """Store a kernel, if any folder will take it."""
+    if folder := writable_folder():
+        path = folder / f"{_stem(function)}-{machine}-{signature}{_CODE}"
         with suppress(OSError, FormatError):
-            self._folder.mkdir(parents=True, exist_ok=True)
             with replacing(path) as file:
                 file.write(_checksum(path, payload) + payload)
+            (folder / f"{_stem(function)}{_LOSSES}").unlink(missing_ok=True)
 
-    def _file_name(self, signature: Any, codegen: Any) -> str:
-        variant = repr((signature, codegen.magic_tuple(), _TOOLS))
-        return f"{self._name}-{self._edition}-{hashlib.sha256(variant.encode()).hexdigest()[:16]}.nbc"
+
+def losses(function: Function) -> float:
+    """The seconds that earlier processes would have saved, had this kernel been stored."""
+    if folder := writable_folder():
+        with suppress(OSError, ValueError):
+            return float((folder / f"{_stem(function)}{_LOSSES}").read_bytes())
+    return 0.0
+
+
+def add_loss(function: Function, seconds: float) -> None:
+    """Add to ``losses``. If two processes do so at once, one of them goes uncounted."""
+    if folder := writable_folder():
+        total = losses(function) + seconds
+        with suppress(OSError):
+            (folder / f"{_stem(function)}{_LOSSES}").write_text(f"{total:.3f}")
+
+
+@functools.cache
+def writable_folder() -> Path | None:
+    """Where kernels are stored, cleared of what other editions left there."""
+    for folder in _folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                for path in folder.iterdir():
+                    if path.suffix in (_CODE, _LOSSES) and f"-{_edition()}" not in path.name:
+                        path.unlink(missing_ok=True)
+                return folder
+    return None
+
+
+def _folders() -> Iterator[Path]:
+    """Where kernels may be, in order. Outside the package, each install has a folder of its own."""
+    if _edition() is None:
+        return
+    own = f"pearlnet-{hashlib.sha256(os.fsencode(_PACKAGE)).hexdigest()[:16]}"
+    if chosen := os.getenv("NUMBA_CACHE_DIR"):
+        yield Path(chosen, own).absolute()
+        return
+    yield _PACKAGE / "__pycache__"
+
+    import platformdirs
+
+    yield platformdirs.user_cache_path("pearlnet", appauthor=False) / own
+
+
+def _stem(function: Function) -> str:
+    return f"{function.__module__}.{function.__name__}-{_edition()}"
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
@@ -80,27 +110,23 @@ def _checksum(path: Path, payload: bytes) -> bytes:
 
 
 @functools.cache
-def _sources() -> list[Path]:
-    folders = os.walk(Path(__file__).parents[1])
-    found = (Path(folder, name) for folder, _, names in folders for name in fnmatch.filter(names, "[!.]*.py"))
-    return sorted(found, key=str)
+def _edition() -> str | None:
+    """A digest of every source file of the package, or None if they are no longer as they were imported.
 
-
-@functools.cache
-def _edition() -> str:
-    """A digest of every source file of the package."""
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in _sources())).hexdigest()[:16]
-
-
-def _sources_are_as_imported() -> bool:
-    """A process that outlives an upgrade runs the old code, which must not be filed under the new name."""
-    changes = [path.stat().st_ctime for path in _sources()]
-    now = time.time()
-    return bool(changes) and not any(IMPORTED_AT < change <= now for change in changes)
-
-
-@functools.cache  # so that it is said once
-def _explain_the_pause() -> None:
-    if sys.stderr:
-        with suppress(OSError, ValueError):  # it is full or closed
-            print(_NOTICE, file=sys.stderr, flush=True)
+    A process that outlives an upgrade runs the old code, which must not be filed under the new name.
+    """
+    sources = sorted(
+        os.path.join(folder, name)  # noqa: PTH118, since making a Path of each would double the time
+        for folder, _, names in os.walk(_PACKAGE)
+        for name in fnmatch.filter(names, "[!.]*.py")
+    )
+    digest = hashlib.sha256()
+    try:
+        for source in sources:
+            with open(source, "rb", buffering=0) as file:  # noqa: PTH123
+                digest.update(file.read() + b"\0")
+                if IMPORTED_AT < os.fstat(file.fileno()).st_ctime <= time.time():
+                    return None
+    except OSError:
+        return None
+    return digest.hexdigest()[:16] if sources else None

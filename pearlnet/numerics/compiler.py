@@ -1,33 +1,57 @@
 """Handing a kernel to numba. All compiler options are set here."""
 
+import hashlib
 import inspect
+import pickle
+import sys
 import threading
+import typing
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+import llvmlite
 import numba
+import numpy as np
+from numba.core import caching, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import overload
 
-from . import lowering
+from . import cache, lowering, prices
 from .boxing import Pipeline
-from .cache import KernelCache
 
 # No fastmath: fused or reordered arithmetic would not give the interpreter's bits.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SMALL = 1000  # bytes of bytecode; calling such a helper would cost about as much as its work
+_BLAS = "scipy.linalg.cython_blas"
 
-_PACKAGE = __name__.partition(".")[0]
 _registered: set[FunctionType] = set()
 _lock = threading.Lock()
+
+
+def start() -> str:
+    """Import the rest of numba. Returns a digest of what compiled code depends on: the tools and the processor.
+
+    numba would import half of SciPy, if it is installed, only to learn whether ``np.correlate`` may use BLAS.
+    """
+    with global_compiler_lock:
+        hides_blas = "scipy.linalg" not in sys.modules
+        if hides_blas:
+            sys.modules[_BLAS] = None  # type: ignore[assignment]
+        try:
+            cpu_target.target_context.refresh()
+        finally:
+            if hides_blas:
+                del sys.modules[_BLAS]
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    return _digest((sys.version, numba.__version__, llvmlite.__version__, np.__version__, processor))
 
 
 def compile_kernel(function: Callable[..., Any], inlined: set[Any]) -> Callable[..., Any]:
     """The compiled form of a kernel, from the disk cache where possible."""
     assert isinstance(function, FunctionType)
-    helpers = _reachable(function, set())
+    helpers = prices.reachable(function, lowering.PRIMITIVES.__contains__)
     with _lock:
         for helper in helpers - _registered - inlined:
             _register(helper, _copy(helper, inlined))
@@ -35,23 +59,54 @@ def compile_kernel(function: Callable[..., Any], inlined: set[Any]) -> Callable[
     compiled: Callable[..., Any] = numba.njit(
         _copy(function, inlined), nogil=True, pipeline_class=Pipeline, **_OPTIONS
     )
-    compiled._cache = KernelCache(function)  # type: ignore[attr-defined]
-    with global_compiler_lock:
-        cpu_target.target_context.refresh()  # which imports the rest of numba
+    compiled._cache = _Cache(function)  # type: ignore[attr-defined]
     return compiled
 
 
-def _reachable(function: FunctionType, found: set[FunctionType]) -> set[FunctionType]:
-    """The plain functions of this package that ``function`` calls, directly or not."""
-    function = inspect.unwrap(function)
-    for name in function.__code__.co_names:
-        callee = function.__globals__.get(name)
-        ours = isinstance(callee, FunctionType) and callee.__module__.startswith(_PACKAGE + ".")
-        if ours and callee not in found and callee not in lowering.PRIMITIVES:
-            assert isinstance(callee, FunctionType)
-            found.add(callee)
-            _reachable(callee, found)
-    return found
+def declared_types(function: Callable[..., Any]) -> tuple[Any, ...]:
+    """numba's types for a kernel's annotations. An array is one-dimensional, contiguous and writable."""
+    hints = typing.get_type_hints(function)
+    return tuple(numba.typeof(_example(hints[name])) for name in inspect.signature(function).parameters)
+
+
+def _example(kind: Any) -> Any:
+    if kind in (int, float, bool):
+        return kind()
+    if typing.get_origin(kind) is tuple:
+        return tuple(map(_example, typing.get_args(kind)))
+    if hasattr(kind, "_fields"):
+        return kind(*map(_example, typing.get_type_hints(kind).values()))
+    (item,) = typing.get_args(typing.get_args(kind)[-1]) or typing.get_args(kind)
+    return np.zeros(1, item)
+
+
+class _Format(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    def __init__(self) -> None:
+        """numba's own would refuse to read where it cannot write."""
+
+
+class _Cache(caching.NullCache):  # type: ignore[misc]
+    """What numba asks before it compiles one kernel for some types, and tells afterwards."""
+
+    def __init__(self, function: FunctionType) -> None:
+        self._function = function
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        if payload := cache.read(self._function, prices.machine(), _digest(signature)):
+            return _Format().rebuild(context, pickle.loads(payload))
+        prices.announce_wait(self._function)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        prices.note_compiled(self._function)
+        if _Format().check_cachable(compiled):
+            payload = serialize.dumps(_Format().reduce(compiled))
+            cache.write(self._function, prices.machine(), _digest(signature), payload)
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 def _copy(function: FunctionType, inlined: set[Any]) -> FunctionType:

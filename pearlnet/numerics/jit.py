@@ -1,50 +1,125 @@
-"""When to compile. A kernel is a plain function that runs interpreted until compiling pays.
+"""When to compile. A kernel is a plain function that runs interpreted until compiling it pays.
 
-Importing numba takes most of a second and a first compile takes several, so a process starts out
-interpreting. Once it has spent ``PATIENCE`` seconds so, or is told to expect more than that, every
-kernel is compiled on its next call and stays compiled. Both ways give the same bits.
+Each kernel is weighed on its own. On one side is what compiling would save: the job that has been announced
+with ``expect``, and a share of the time that the kernel has already been interpreted for, as a guess at
+what is to come. On the other is what it would cost now (see ``prices``). Both ways give the same bits.
 
 A kernel may call any plain function of this package; those are compiled with it.
 """
 
+import atexit
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from ..system.collector import collecting_as_usual
+from . import prices
 from .interrupts import LONG, interruptibly
 
-PATIENCE = 1.5
-_SECONDS_PER_STEP = 4e-7  # one interpreted multiply-and-add, roughly
+ALWAYS = "always"
+NEVER = "never"
+
+_PAST = 0.5  # a kernel is guessed to have this much work ahead for each second that it has behind it
+_OVERRUN = 1.5  # a job that was left to the interpreter is weighed again after this many times its forecast
+_LOOKS_APART = 1.1  # and any kernel, each time that its seconds have grown by this factor
 
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
 INLINED: set[Callable[..., Any]] = set()
+KERNELS: list["Kernel[Any, Any]"] = []  #: all that have been made so far
 
 
 class _Process:
-    seconds_left = {"always": -1.0, "never": float("inf")}.get(os.getenv("PEARLNET_COMPILE", ""), PATIENCE)
+    mode = os.getenv("PEARLNET_COMPILE", "")
+    announced = 0.0  #: steps, for whichever kernel is interpreted next
 
 
 def use_compiler() -> None:
     """Compile from now on, however small the job. ``PEARLNET_COMPILE=always`` does the same."""
-    _Process.seconds_left = -1.0
+    _Process.mode = ALWAYS
+
+
+@contextmanager
+def compiling() -> Iterator[bool]:
+    """Compile every kernel that the block calls, unless the user has forbidden it. Gives whether it will."""
+    usual = _Process.mode
+    _Process.mode = NEVER if usual == NEVER else ALWAYS
+    try:
+        yield usual != NEVER
+    finally:
+        _Process.mode = usual
 
 
 def renew_patience() -> None:
     """Forget the time spent interpreting, so that small jobs never add up to a pause for the compiler."""
-    if _Process.seconds_left >= 0:
-        _Process.seconds_left = max(_Process.seconds_left, PATIENCE)
+    for kernel in KERNELS:
+        kernel.spent = 0.0
 
 
-def expect(steps: float) -> bool:
-    """Announce about this many inner-loop steps. Returns whether kernels now run compiled."""
-    if steps * _SECONDS_PER_STEP > _Process.seconds_left:
-        use_compiler()
-    return _Process.seconds_left < 0
+def expect(steps: float, *kernels: "Kernel[Any, Any]", instead_of: "Kernel[Any, Any] | None" = None) -> bool:
+    """Announce about this many interpreted steps of these kernels. Returns whether they will run compiled.
+
+    Kernels in lanes cannot be interpreted, so they name the one that they would run ``instead_of``.
+    If no kernel is named, the steps count for the next one that is interpreted.
+    """
+    if _Process.mode == ALWAYS:
+        return True
+    _Process.announced = 0.0 if kernels else steps
+    waiting = [kernel for kernel in kernels if not kernel.is_chosen]
+    if not waiting or _Process.mode == NEVER:
+        return bool(kernels) and not waiting
+    seconds = steps * prices.STEP
+    if instead_of and seconds > prices.LOADING:
+        seconds = min(seconds, _price([instead_of]) + seconds * prices.COMPILED_SHARE)
+    elif instead_of and instead_of.is_chosen:
+        seconds *= prices.COMPILED_SHARE
+    is_chosen = _weigh(waiting, seconds)
+    if instead_of and not is_chosen:
+        waiting[0].spent += seconds  # lost by doing without, though no clock will show it
+    return is_chosen
+
+
+def _weigh(kernels: Sequence["Kernel[Any, Any]"], seconds: float) -> bool:
+    """Choose to compile all of these kernels or none, given a job that would otherwise take this long."""
+    saving = seconds + _PAST * sum(kernel.spent for kernel in kernels)
+    pays = saving > prices.LOADING and _pays(kernels, saving)
+    for kernel in kernels:
+        kernel.is_chosen |= pays
+        kernel.next_look = _LOOKS_APART * kernel.spent + _OVERRUN * seconds + prices.LOADING
+    return pays
+
+
+def _pays(kernels: Sequence["Kernel[Any, Any]"], saving: float) -> bool:
+    """Starting numba serves every stored kernel, so what the others have spent counts towards that."""
+    if not prices.is_started():
+        others = [kernel for kernel in KERNELS if kernel.spent > prices.LOADING and kernel not in kernels]
+        if saving + _PAST * sum(kernel.spent for kernel in others) < prices.STARTING:
+            return False  # which is known without a look at the disk
+        shared = sum(max(0.0, _PAST * kernel.spent - _price([kernel])) for kernel in others)
+        if saving - _price(kernels) <= max(0.0, prices.STARTING - shared):
+            return False
+        _start()  # only numba knows whether what is stored suits this processor
+    return saving > _price(kernels)
+
+
+def _price(kernels: Sequence["Kernel[Any, Any]"]) -> float:
+    return sum(prices.price(kernel.function) for kernel in kernels if not kernel.is_chosen)
+
+
+def _start() -> None:
+    if not prices.is_started():
+        interruptibly(LONG, prices.start)  # Ctrl-C would leave numba half imported for good
+
+
+@atexit.register
+def _note_losses() -> None:
+    """So that a job that is too short to compile for, but is run again and again, ends up compiled."""
+    if _Process.mode != NEVER:
+        prices.note_losses({kernel.function: kernel.spent for kernel in KERNELS})
 
 
 def inlined(function: F) -> F:
@@ -59,19 +134,39 @@ class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         self.function = function
         self.run: Callable[P, R] = self._interpret
+        self.is_chosen = False  #: whether it runs compiled from its next call on
+        self.spent = 0.0  #: seconds in the interpreter
+        self.next_look = prices.LOADING  #: when it has spent this much, it is weighed again
+        KERNELS.append(self)
+
+    def prepare(self) -> None:
+        """Compile it, or load it, for the types that its annotations name."""
+        compiled = self._compiled()
+        from .compiler import declared_types
+
+        with collecting_as_usual():
+            compiled.compile(declared_types(self.function))
+
+    def _compiled(self) -> Any:
+        """numba's form of it, which is also what ``run`` is from now on."""
+        if self.run == self._interpret:
+            _start()
+            from .compiler import compile_kernel
+
+            self.run = compile_kernel(self.function, INLINED)
+            self.is_chosen = True
+        return self.run
 
     def _interpret(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if _Process.seconds_left < 0:
-            compiled = interruptibly(LONG, self._load)  # Ctrl-C would leave numba half imported for good
-            self.run = compiled
+        if _Process.announced:
+            expect(_Process.announced, self)
+        elif self.spent > self.next_look and _Process.mode not in (ALWAYS, NEVER):
+            _weigh([self], 0.0)
+        if self.is_chosen or _Process.mode == ALWAYS:
             with collecting_as_usual():
+                compiled: Callable[P, R] = self._compiled()
                 return compiled(*args, **kwargs)
-        began = time.perf_counter()
+        began = time.thread_time()
         result = self.function(*args, **kwargs)
-        _Process.seconds_left -= time.perf_counter() - began
+        self.spent += time.thread_time() - began
         return result
-
-    def _load(self) -> Callable[P, R]:
-        from .compiler import compile_kernel
-
-        return compile_kernel(self.function, INLINED)

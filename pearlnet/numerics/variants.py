@@ -50,6 +50,7 @@ class Variants:
             return function
         name = f"{body.__name__}_{self._suffix}"
         copy = FunctionType(body.__code__.replace(co_name=name, co_qualname=name), names | variants)
+        copy.__annotations__ = body.__annotations__
         if function in jit.INLINED:
             return jit.inlined(copy)
         return copy if body is function else cells.unless_underflow(copy)  # the only wrapper in kernels

@@ -1,0 +1,172 @@
+"""What it would cost to have a kernel compiled, as things stand in this process and on disk.
+
+The prices are in seconds on an ordinary machine. Only their ratios decide anything, and those change little
+from one machine to the next. Until ``start`` is called, nothing here imports numba.
+"""
+
+import inspect
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from types import FunctionType
+from typing import Any
+
+from ..system.collector import collecting_rarely
+
+Function = Callable[..., Any]
+
+STEP = 4e-7  #: one interpreted multiply-and-add
+COMPILED_SHARE = 0.005  #: of the interpreter's time, that the same work takes once it is compiled
+STARTING = 0.45  #: importing numba, and clearing it away at exit
+LOADING = 0.015  #: a stored kernel
+
+_COMPILING_A_BYTE = 4.5e-4  # of bytecode
+_COMPILING_IT_AGAIN = 2.2e-4  # as part of another kernel
+_LEAST_SHARE = 0.05  # of its compiling that a kernel costs, whatever was lost before, so no tiny job waits
+_USUAL_PROBE = 3.4e-4  # seconds for ``_probe``
+_PACKAGE = __name__.partition(".")[0]
+
+
+class _Process:
+    machine = ""  # known once numba is started
+    compiled: set[FunctionType] = set()  # noqa: RUF012
+    is_quiet = False
+    has_announced = False
+
+
+def is_started() -> bool:
+    """Whether ``STARTING`` has been paid."""
+    return bool(_Process.machine)
+
+
+@collecting_rarely
+def start() -> None:
+    """Import numba."""
+    from . import compiler
+
+    _Process.machine = compiler.start()
+
+
+def machine() -> str:
+    """A digest of the tools and the processor, once numba is started."""
+    return _Process.machine
+
+
+def is_stored(function: Function) -> bool:
+    """Before numba is started, a kernel that was stored for another machine counts too."""
+    from . import cache
+
+    return cache.holds(function, _Process.machine)
+
+
+def price(function: Function) -> float:
+    """Of loading a kernel or else of compiling it, less what earlier processes have lost for want of it."""
+    from . import cache
+
+    if is_stored(function):
+        return LOADING
+    whole = _compiling([function], _Process.compiled)
+    return max(whole - cache.losses(function), _LEAST_SHARE * whole, LOADING)
+
+
+def note_losses(spent: Mapping[Function, float]) -> None:
+    """Record what this process would have saved if the kernels that it interpreted had been stored."""
+    total = sum(spent.values())
+    saving = total if is_started() else total - STARTING
+    if saving > LOADING:
+        from . import cache
+
+        for function, seconds in spent.items():
+            if seconds > LOADING and not is_stored(function):
+                cache.add_loss(function, seconds * saving / total)
+
+
+def note_compiled(function: FunctionType) -> None:
+    """Its helpers now cost other kernels less."""
+    _Process.compiled |= reachable(function, _is_vocabulary)
+
+
+def wait_for(functions: Iterable[Function]) -> float:
+    """The seconds that this machine will take to compile these kernels."""
+    pace = min(_probe() for _ in range(5)) / _USUAL_PROBE
+    return pace * _compiling(functions, _Process.compiled)
+
+
+def in_words(seconds: float) -> str:
+    """A wait, no more exactly than it is known."""
+    if seconds >= 90:
+        return f"about {round(seconds / 60)} minutes"
+    return f"about {max(1, round(seconds)) if seconds < 20 else 5 * round(seconds / 5)} s"
+
+
+def announce_wait(function: Function) -> None:
+    """Say on standard error that a kernel is about to be compiled, and how long that will take."""
+    from . import cache
+
+    if _Process.is_quiet or not sys.stderr:
+        return
+    wait = in_words(wait_for([function]))
+    if _Process.has_announced:
+        notice = f"compiling another inner loop ({wait})"
+    elif cache.writable_folder():
+        notice = f"compiling an inner loop ({wait}, once on this machine; `pearlnet compile` does them all)"
+    else:
+        notice = f"compiling an inner loop ({wait}, and again next time, since it cannot be stored)"
+    _Process.has_announced = True
+    with suppress(OSError, ValueError):  # it is full or closed
+        print(f"pearlnet: {notice}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def unannounced() -> Iterator[None]:
+    """Hold the notices back, for a caller that shows its own progress."""
+    _Process.is_quiet = True
+    try:
+        yield
+    finally:
+        _Process.is_quiet = False
+
+
+def reachable(function: Function, is_primitive: Callable[[FunctionType], bool]) -> set[FunctionType]:
+    """The plain functions of this package that ``function`` calls, directly or not."""
+    found: set[FunctionType] = set()
+    callers = [function]
+    while callers:
+        caller = inspect.unwrap(callers.pop())
+        for name in caller.__code__.co_names:
+            callee = caller.__globals__.get(name)
+            if not isinstance(callee, FunctionType) or callee in found:
+                continue
+            if callee.__module__.startswith(_PACKAGE + ".") and not is_primitive(callee):
+                found.add(callee)
+                callers.append(callee)
+    return found
+
+
+def _compiling(functions: Iterable[Function], known: set[FunctionType]) -> float:
+    """Compiling takes time in proportion to the code, of which the helpers that are ``known`` count less."""
+    seconds = 0.0
+    for function in functions:
+        helpers = reachable(function, _is_vocabulary)
+        seconds += _COMPILING_A_BYTE * _bytes([function, *helpers - known])
+        seconds += _COMPILING_IT_AGAIN * _bytes(helpers & known)
+        known = known | helpers
+    return seconds
+
+
+def _bytes(functions: Iterable[Function]) -> int:
+    return sum(len(inspect.unwrap(function).__code__.co_code) for function in functions)
+
+
+def _is_vocabulary(function: FunctionType) -> bool:
+    return function.__module__ == f"{__package__}.cells"
+
+
+def _probe() -> float:
+    """The time of a fixed piece of Python, which tells how quick this machine is."""
+    cells = [1.0] * 8
+    began = time.perf_counter()
+    for i in range(10_000):
+        cells[i & 7] = cells[i & 3] * 1.0 + 0.0
+    return time.perf_counter() - began
