@@ -99,7 +99,7 @@ class ClusterGraph(Graph):
         return self.families.tables  # read in place, by strides: a clique's tables are never copied
 
 
-_STEPS_PER_VARIABLE = 300
+_STEPS_PER_VARIABLE = 60
 _ENTRIES_PER_STEP = 10  # of laying a clique out, which lists its blocks and not its entries
 
 

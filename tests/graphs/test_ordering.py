@@ -1,0 +1,97 @@
+import functools
+import itertools
+import math
+import random
+
+import numpy as np
+import pytest
+
+import pearlnet as pn
+from pearlnet.graphs.clique_blocks import FREE
+from pearlnet.graphs.junction import annealing, min_fill
+from pearlnet.graphs.junction.ordering import best_elimination
+from pearlnet.model.network import frozen
+from pearlnet.numerics import jit
+
+
+def random_problem(seed, size):
+    """Families of up to three variables, often in several components, with a few variables fixed."""
+    chance = random.Random(seed)
+    net = pn.Network()
+    for v in range(size):
+        net.add_variable(v, range(chance.randint(2, 5)))
+    for _ in range(chance.randint(size // 2, 2 * size)):
+        scope = chance.sample(range(size), chance.randint(1, 3))
+        net.add_factor(scope, np.ones([len(net[v].states) for v in scope]))
+    return frozen(net).families, np.array([0 if chance.random() < 0.1 else FREE for _ in range(size)])
+
+
+def moral_graph(families, fixed):
+    graph = {v: set() for v in range(len(fixed)) if fixed[v] == FREE}
+    for scope in np.split(families.scope, families.scope_at[1:-1]):
+        for a, b in itertools.permutations(graph.keys() & scope.tolist(), 2):
+            graph[a].add(b)
+    return graph
+
+
+def without(graph, v):
+    return {u: (own | graph[v] if v in own else own) - {u, v} for u, own in graph.items() if u != v}
+
+
+@pytest.mark.parametrize("uses", [0, 1e4])
+@pytest.mark.parametrize("seed", range(20))
+def test_an_elimination_lists_its_true_neighbours_and_entries(seed, uses):
+    families, fixed = random_problem(seed, 5 + seed)
+    found = best_elimination(families, fixed, uses=uses)
+    graph = moral_graph(families, fixed)
+    cliques = []
+    for k, v in enumerate(found.order.tolist()):
+        assert sorted(found.around[found.around_at[k] : found.around_at[k + 1]]) == sorted(graph[v])
+        cliques.append(graph[v] | {v})
+        graph = without(graph, v)
+    assert not graph
+    largest = [clique for clique in cliques if not any(clique < other for other in cliques)]
+    assert found.entries == sum(math.prod(families.cards[list(clique)]) for clique in largest)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_search_comes_close_to_the_best_of_all_orders(seed):
+    families, fixed = random_problem(seed, 11)
+    start = moral_graph(families, fixed)
+
+    @functools.cache
+    def graph_without(gone):
+        return without(graph_without(gone - {min(gone)}), min(gone)) if gone else start
+
+    @functools.cache
+    def least_width(gone):
+        sizes = {v: math.prod(families.cards[[v, *own]]) for v, own in graph_without(gone).items()}
+        return min((max(size, least_width(gone | {v})) for v, size in sizes.items()), default=0)
+
+    found = best_elimination(families, fixed, uses=1e5)
+    arounds = np.split(found.around, found.around_at[1:-1])
+    widest = max(math.prod(families.cards[[v, *own]]) for v, own in zip(found.order, arounds, strict=True))
+    assert widest <= 1.5 * least_width(frozenset())
+
+
+def test_a_grid_gets_a_tree_no_larger_than_row_by_row():
+    """Min-fill alone is ten times worse here."""
+    side = 18
+    families = frozen(pn.generators.grid(side)).families
+    assert best_elimination(families, np.full(side**2, FREE)).entries < side**2 * 2 ** (side + 1)
+
+
+def test_interpreted_and_compiled_searches_find_one_tree(monkeypatch):
+    families = frozen(pn.generators.grid(12)).families
+    fixed = np.full(144, FREE)
+    first = best_elimination(families, fixed, uses=0)
+    uses = 3e6 / first.entries
+    monkeypatch.setattr(jit, "expect", lambda *_, **__: False)
+    orders = []
+    for kernel in (min_fill._eliminate, annealing._anneal):
+        monkeypatch.setattr(kernel, "run", kernel.function)
+    orders.append(best_elimination(families, fixed, uses=uses).order.tolist())
+    for kernel in (min_fill._eliminate, annealing._anneal):
+        monkeypatch.setattr(kernel, "run", kernel._load())
+    orders.append(best_elimination(families, fixed, uses=uses).order.tolist())
+    assert orders[0] == orders[1] != first.order.tolist()
