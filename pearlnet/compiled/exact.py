@@ -15,6 +15,7 @@ from ..numerics.arrays import Floats, Ints, aligned
 from ..numerics.cells import LANES, Cells, ints, lanes, plain, reals, shared, width
 from ..numerics.interrupts import abandoned, interruptibly
 from ..numerics.packing import log_of, unpack
+from ..numerics.runs import copy
 from ..rules.firing import fire
 from ..rules.spec import FIRST_CHILD, SLOTS
 from ..system.memory import allowance
@@ -213,9 +214,7 @@ def solve_in_lanes(
             fire(spec, tables[table_at[v] :], inboxes[cell_at[first_slot] :], out, total, work, lo, hi, 0.0)
             for slot in range(first_slot + lo, first_slot + hi):
                 source = out[cell_at[slot] - cell_at[first_slot] :]
-                sink = inboxes[target[slot] :]
-                for i in range(cell_at[slot + 1] - cell_at[slot]):
-                    sink[i] = source[i]
+                copy(inboxes[target[slot] :], source, 0, cell_at[slot + 1] - cell_at[slot])
         for lane in range(cases):
             for state in range(states):
                 rows[(first + lane) * states + state] = raw[(cells + state) * count + lane]

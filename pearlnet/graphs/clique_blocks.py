@@ -1,17 +1,42 @@
-"""Planning how the clique rule visits one cluster: the order of its axes, and its operands' offsets."""
+"""Planning how the clique rule visits one cluster: its blocks, its tree of products, and their offsets.
+
+The cluster's variables are its *axes*, numbered from the last and fastest. A set of axes is an integer
+with a bit for each.
+"""
 
 import numpy as np
 
 from ..numerics.arrays import Ints
-from ..rules.clique import BLOCKS, OFFSETS, OPERANDS, PARTIAL, RECORD, RECORDS, SLOT, SPAN, TABLE
+from ..numerics.cells import LANES, Cells, ints
+from ..numerics.runs import COLUMNS, LISTS, ROWS, count_on
+from ..rules.clique import (
+    BELOW,
+    BY_MAX,
+    FIRST,
+    LEFT,
+    OFFSETS,
+    ON_A_SHELF,
+    OPERANDS,
+    PLACES,
+    RECORD,
+    RECORDS,
+    RIGHT,
+    SHELVES,
+    slot_bits,
+)
 from ..rules.spec import AT, SCRATCH, SLOTS
 
 FREE = -1  # the fixed state of a variable that is not cut out
 
-# A block takes axes until it has _SHORT entries, and then while it stays within _LONG, a few of which
-# fit the first-level cache.
+_UNCUT = 4096  # the most entries of a cluster that is one block
+# A block takes axes until it has _SHORT entries. It takes more while it stays within _LONG entries, and its
+# operands within _CACHED cells, so that the blocks which go abreast fit the second-level cache.
 _SHORT = 128
-_LONG = 1024
+_LONG = 32768
+_CACHED = 2048
+_SHELF = 256  # blocks
+_ROW = 24  # a grid's row takes axes until it has this many columns
+_CHOICE = 32  # the factors among which a product is chosen, so that a hub is planned in linear time
 
 
 def spec_room(cards: Ints, variables: Ints, operands: int) -> int:
@@ -20,8 +45,11 @@ def spec_room(cards: Ints, variables: Ints, operands: int) -> int:
     for v in variables:
         entries = entries * cards[v]
         most = max(most, cards[v])
-    each = 2 + RECORD + min(entries, max(_LONG, _SHORT * most)) + entries // max(_SHORT, _LONG // most)
-    return int(AT + 1 + RECORDS + RECORD + operands * each)
+    block = min(entries, max(_LONG, _SHORT * most))
+    blocks = 0 if entries <= _UNCUT else min(entries // _SHORT, _SHELF * most) + entries // _SHORT // _SHELF
+    grid = LISTS + 3 * (min(block, _ROW * most) + block // _ROW + 1)
+    places = block if entries <= _UNCUT else min(block, max(_CACHED, _SHORT * most))
+    return int(AT + 1 + RECORDS + operands * (2 + 2 * RECORD + places + blocks + LANES + grid))
 
 
 def write_tail(
@@ -42,119 +70,238 @@ def write_tail(
     Its slots range ``over`` some of them, and it holds the ``tables`` of some families.
     """
     axes = len(variables)
-    slots = spec[SLOTS]
+    slots = int(spec[SLOTS])
     operands = slots + len(tables)
+    # The states of each axis; each factor's axes; each operand's strides and first offset; room to work.
+    memory = np.zeros(axes + 2 * operands + operands * (axes + 1) + operands + 2 * axes, np.int64)
+    states = ints(memory)
+    scopes = states[axes:]
+    strides = scopes[2 * operands :]
     for axis in range(axes):
-        axis_of[variables[axis]] = axis
-    # A row for each operand: its stride along each axis, then its first offset, then whether it is placed.
-    row = axes + 2
-    strides = np.zeros(operands * row + axes, np.int64)
+        axis_of[variables[axes - 1 - axis]] = axis
+        states[axis] = cards[variables[axes - 1 - axis]]
     for j in range(operands):
+        row = strides[j * (axes + 1) :]
         if j < slots:
             own = over[over_at[j] : over_at[j + 1]]
-            start = spec[AT + j]
+            row[axes] = spec[AT + j]
         else:
             f = tables[j - slots]
             own = family[family_at[f] : family_at[f + 1]]
-            start = table_at[f]
-        stride = 1
-        for i in range(len(own) - 1, -1, -1):
-            if fixed[own[i]] == FREE:
-                strides[j * row + axis_of[own[i]]] = stride
-            else:
-                start += stride * fixed[own[i]]
-            stride *= cards[own[i]]
-        strides[j * row + axes] = start
+            row[axes] = table_at[f]
+        scopes[j] = _find_strides(row, axes, ints(own), len(own), ints(cards), ints(fixed), ints(axis_of))
+    return _lay_out(ints(spec), memory, axes, operands)
 
-    tail = AT + slots + 1
-    records = spec[tail + RECORDS :]
-    order = strides[operands * row :]
-    inner = _order_axes(cards, variables, strides, operands, order, records)
-    blocks = 1
-    for k in range(inner, axes):
-        blocks *= cards[variables[order[k]]]
-    spec[tail + BLOCKS] = blocks
-    spec[tail + OPERANDS] = operands
 
-    end = tail + RECORDS + (operands + 1) * RECORD
-    partial = 0
-    for n in range(operands):
-        record = records[n * RECORD :]
-        j = record[SLOT]
-        depth = record[SPAN]
-        own = strides[j * row :]
-        _offsets(spec[end:], own[axes], own, cards, variables, order[inner:])
-        span = _offsets(spec[end + blocks :], 0, own, cards, variables, order[depth:inner])
-        partial = max(partial, span)  # the running product comes first in the scratch
-        record[SLOT] = j if j < slots else TABLE
-        record[SPAN] = span
-        record[OFFSETS] = end
-        record[PARTIAL] = partial
-        end = end + blocks + span
-        partial = partial + span
-    records[operands * RECORD + SPAN] = 1
-    spec[SCRATCH] = partial
+def _find_strides(
+    strides: Cells, axes: int, own: Cells, count: int, cards: Cells, fixed: Cells, axis_of: Cells
+) -> int:
+    """Note an operand's stride along each axis, move its first offset to the fixed states, give its axes."""
+    scope = 0
+    stride = 1
+    for i in range(count - 1, -1, -1):
+        v = own[i]
+        if fixed[v] == FREE:
+            strides[axis_of[v]] = stride
+            scope |= 1 << axis_of[v]
+        else:
+            strides[axes] += stride * fixed[v]
+        stride *= cards[v]
+    return scope
+
+
+def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
+    states = ints(memory)
+    scopes = states[axes:]
+    strides = scopes[2 * operands :]
+    work = strides[operands * (axes + 1) :]
+    tail = spec[AT + spec[SLOTS] + 1 :]
+    records = tail[RECORDS:]
+    every = (1 << axes) - 1
+    block = (
+        every if _entries(states, every) <= _UNCUT else _choose_block(states, axes, scopes, operands, work)
+    )
+    shelf = _fastest(states, every - block, _SHELF)
+    tail[OPERANDS] = operands
+    tail[SHELVES] = _entries(states, every - block - shelf)
+    tail[ON_A_SHELF] = _entries(states, shelf)
+    tail[BY_MAX] = 0
+    tail[PLACES] = end = AT + spec[SLOTS] + 1 + RECORDS + 2 * operands * RECORD
+
+    records[FIRST] = 0
+    for j in range(operands):
+        record = records[j * RECORD :]
+        own = strides[j * (axes + 1) :]
+        scopes[j] &= block
+        size = _list_offsets(spec[end:], own[axes], own, states, scopes[j])
+        record[BELOW] = slot_bits(j, min(j + 1, spec[SLOTS]))
+        record[RECORD + FIRST] = record[FIRST] + size
+        end += size
+    for j in range(operands if block != every else 0):
+        own = strides[j * (axes + 1) :]
+        records[j * RECORD + OFFSETS] = end
+        end += _list_offsets(spec[end:], 0, own, states, every - block - shelf)
+        end += _list_offsets(spec[end:], 0, own, states, shelf)
+        for _ in range(LANES - 1):  # lanes that run past the end of the shelf repeat its first block
+            spec[end] = 0
+            end += 1
+
+    _choose_products(records, states, axes, scopes, operands, work)
+    for j in range(operands, 2 * operands - 1):
+        records[j * RECORD + OFFSETS] = end
+        end += _write_grid(spec[end:], records, j, states, scopes, work)
+    cells = 2 * records[(2 * operands - 1) * RECORD + FIRST]
+    spec[SCRATCH] = cells if block == every else LANES * (cells + 1)
     return int(end)
 
 
-def _order_axes(
-    cards: Ints, variables: Ints, strides: Ints, operands: int, order: Ints, records: Ints
-) -> int:
-    """List the axes, a block's slowest first, and return how many make a block.
-
-    Each step takes the axis that leaves the most operands to a span that is shorter by the most.
-    ``records`` gets the operands in the order met, with the step that met each in place of its span.
-    """
-    axes = len(variables)
-    row = axes + 2
-    met = 0
-    inner = 0
-    block = 1
-    for axis in range(axes):
-        order[axis] = axis
-    while inner < axes:
-        best = inner
-        least = np.inf
-        for k in range(inner, axes):
-            users = 0
-            for j in range(operands):
-                if strides[j * row + order[k]] and not strides[j * row + axes + 1]:
-                    users += 1
-            cost = users / (1.0 - 1.0 / cards[variables[order[k]]])
-            if cost <= least:
-                best = k
-                least = cost
-        if block >= _SHORT and block * cards[variables[order[best]]] > _LONG:
-            break
-        for k in range(best, inner, -1):
-            order[k], order[k - 1] = order[k - 1], order[k]
-        met = _meet(strides, operands, axes, order[inner], inner, records, met)
-        block *= cards[variables[order[inner]]]
-        inner += 1
-    _meet(strides, operands, axes, -1, inner, records, met)
-    return inner
-
-
-def _meet(strides: Ints, operands: int, axes: int, axis: int, step: int, records: Ints, met: int) -> int:
-    """Place the operands that have this axis or, for a negative one, all that are left."""
+def _choose_block(states: Cells, axes: int, scopes: Cells, operands: int, sizes: Cells) -> int:
+    """The axes of a block. Each step takes the one that the fewest cells of operands depend on."""
+    longest = min(_LONG, _entries(states, (1 << axes) - 1) // LANES)
     for j in range(operands):
-        own = j * (axes + 2)
-        if not strides[own + axes + 1] and (axis < 0 or strides[own + axis]):
-            strides[own + axes + 1] = 1
-            records[met * RECORD + SLOT] = j
-            records[met * RECORD + SPAN] = step
-            met += 1
-    return met
+        sizes[j] = 1
+    block = 0
+    cells = operands
+    for _ in range(axes):
+        best = least = -1
+        for axis in range(axes):
+            affected = 0
+            for j in range(operands):
+                affected += (scopes[j] >> axis & 1) * sizes[j]
+            if not block >> axis & 1 and (best < 0 or affected < least):
+                best = axis
+                least = affected
+        entries = _entries(states, block)
+        cells += least * (states[best] - 1)
+        if entries >= _SHORT and (entries * states[best] > longest or cells > _CACHED):
+            break
+        block += 1 << best
+        for j in range(operands):
+            sizes[j] *= states[best] if scopes[j] >> best & 1 else 1
+    return block
 
 
-def _offsets(out: Ints, start: int, strides: Ints, cards: Ints, variables: Ints, axes: Ints) -> int:
-    """List an operand's offset for every combination of ``axes``, last fastest, and return how many."""
-    out[0] = start
+def _choose_products(
+    records: Cells, states: Cells, axes: int, scopes: Cells, operands: int, work: Cells
+) -> None:
+    """Multiply the smallest factor by a partner, until one is left. Note each product's record and axes."""
+    unused = work
+    users = work[operands:]
+    for axis in range(axes):
+        users[axis] = 0
+        for j in range(operands):
+            users[axis] += scopes[j] >> axis & 1
+    for j in range(operands):
+        unused[j] = j
+    for j in range(operands, 2 * operands - 1):
+        count = 2 * operands - j
+        choice = unused[max(0, count - _CHOICE) :]
+        last = min(count, _CHOICE) - 1
+        smallest = _smallest_over(records, scopes, choice, last + 1, 0)
+        left = choice[smallest]
+        choice[smallest] = choice[last]
+        partner = _partner(records, states, scopes, choice, last, scopes[left])
+        right = choice[partner]
+        choice[partner] = j
+
+        scopes[j] = scopes[left] | scopes[right]
+        for axis in range(axes):
+            if scopes[j] >> axis & 1:
+                users[axis] -= (scopes[left] & scopes[right]) >> axis & 1
+                scopes[j] -= 1 << axis if users[axis] == 1 else 0
+        record = records[j * RECORD :]
+        record[LEFT] = left
+        record[RIGHT] = right
+        record[BELOW] = records[left * RECORD + BELOW] | records[right * RECORD + BELOW]
+        record[RECORD + FIRST] = record[FIRST] + _entries(states, scopes[j])
+
+
+def _smallest_over(records: Cells, scopes: Cells, factors: Cells, count: int, scope: int) -> int:
+    """Where among ``factors`` the smallest is that has all these axes; -1 if none has."""
+    best = least = -1
+    for i in range(count):
+        j = factors[i]
+        if scopes[j] & scope == scope:
+            size = records[(j + 1) * RECORD + FIRST] - records[j * RECORD + FIRST]
+            if best < 0 or size < least:
+                best = i
+                least = size
+    return best
+
+
+def _partner(records: Cells, states: Cells, scopes: Cells, factors: Cells, count: int, scope: int) -> int:
+    """Where among ``factors`` the one is that makes the fewest terms with a factor over these axes.
+
+    If some factor has all of them, the product must stay within that one, so that it is absorbed in the end.
+    """
+    host = _smallest_over(records, scopes, factors, count, scope)
+    allowed = scopes[factors[host]] if host >= 0 else -1
+    if allowed == scope or count == 1:
+        return max(host, 0)
+    best = least = -1
+    for i in range(count):
+        if scopes[factors[i]] & ~allowed == 0:
+            terms = _entries(states, scopes[factors[i]] & ~scope)
+            if best < 0 or terms < least:
+                best = i
+                least = terms
+    return best
+
+
+def _write_grid(
+    grid: Cells, records: Cells, product: int, states: Cells, scopes: Cells, strides: Cells
+) -> int:
+    """List the terms of one product, and return the grid's length."""
+    record = records[product * RECORD :]
+    scope = scopes[record[LEFT]] | scopes[record[RIGHT]]
+    row = _fastest(states, scope, _ROW)
+    end = LISTS
+    for j in (product, record[LEFT], record[RIGHT]):
+        stride = 1
+        axis = 0
+        while scope >> axis:
+            strides[axis] = 0
+            if scopes[j] >> axis & 1:
+                strides[axis] = stride
+                stride *= states[axis]
+            axis += 1
+        grid[ROWS] = _list_offsets(grid[end:], 0, strides, states, scope - row)
+        end += grid[ROWS]
+        grid[COLUMNS] = _list_offsets(grid[end:], records[j * RECORD + FIRST], strides, states, row)
+        end += grid[COLUMNS]
+    return int(end)
+
+
+def _entries(states: Cells, scope: int) -> int:
+    """How many joint states these axes have."""
+    entries = 1
+    axis = 0
+    while scope >> axis:
+        if scope >> axis & 1:
+            entries *= states[axis]
+        axis += 1
+    return entries
+
+
+def _fastest(states: Cells, scope: int, enough: int) -> int:
+    """The fastest of these axes, as many as it takes to have ``enough`` joint states."""
+    entries = 1
+    axis = 0
+    while scope >> axis and entries < enough:
+        if scope >> axis & 1:
+            entries *= states[axis]
+        axis += 1
+    return scope & (1 << axis) - 1
+
+
+def _list_offsets(out: Cells, first: int, strides: Cells, states: Cells, scope: int) -> int:
+    """List a table's offset for every joint state of these axes, and return how many there are."""
+    out[0] = first
     size = 1
-    for k in range(len(axes) - 1, -1, -1):
-        states = cards[variables[axes[k]]]
-        stride = strides[axes[k]]
-        for i in range(size, size * states):
-            out[i] = out[i - size] + stride
-        size *= states
-    return int(size)
+    axis = 0
+    while scope >> axis:
+        if scope >> axis & 1:
+            count_on(out, strides[axis], size, size * states[axis])
+            size *= states[axis]
+        axis += 1
+    return size

@@ -120,6 +120,23 @@ def width(cells: Cells) -> int:
     return 1
 
 
+def blocks_abreast(cells: Cells) -> int:
+    """How many like pieces of work can share these cells: ``LANES`` if they are plain, and otherwise one."""
+    return 1 if isinstance(cells, _PackedCells) else LANES
+
+
+def on_a_line(cells: Cells) -> Cells:
+    """These cells without the first few, fewer than ``LANES``, so that ``abreast`` splits no cache line."""
+    return cells
+
+
+def abreast(cells: Cells) -> Cells:
+    """The same memory, as cells that each hold ``blocks_abreast`` numbers. Only ``runs`` may work on them."""
+    return (
+        cells if isinstance(cells, _PackedCells) else cells[: len(cells) // LANES * LANES].reshape(-1, LANES)
+    )
+
+
 def widened(cells: Cells, lane: int) -> Cells:
     """One lane of plain, shared or lane cells, as numbers that cannot underflow."""
     return _PackedCells(cells, _Wide)

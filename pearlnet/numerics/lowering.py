@@ -51,6 +51,7 @@ _ONE = NumberType("plain", _DOUBLE)
 _MANY = NumberType("lanes", _VECTOR)
 _UNGUARDED = NumberType("unguarded", _VECTOR)
 _WIDE, _MAX = (NumberType(name, ir.ArrayType(_DOUBLE, 2)) for name in ("wide", "max"))
+_PLAIN_CELLS = CellsType("plain", _ONE, _DOUBLE)
 _LANE_CELLS = CellsType("lanes", _MANY, _VECTOR)
 _WIDENED = CellsType("widened", _WIDE, _DOUBLE, packed=True)
 _UNROUNDED = {kind: CellsType(f"unrounded_{kind.name}", kind, kind.machine) for kind in (_WIDE, _MAX)}
@@ -138,7 +139,7 @@ _REALS = CellsType("real", types.float64, _DOUBLE)
 _view(cells.ints, types.Array, CellsType("int", types.int64, _INDEX))
 for _source in (types.Array, CellsType):
     _view(cells.reals, _source, _REALS)
-    _view(cells.plain, _source, CellsType("plain", _ONE, _DOUBLE))
+    _view(cells.plain, _source, _PLAIN_CELLS)
     _view(cells.lanes, _source, _LANE_CELLS)
 _view(cells.shared, types.Array, CellsType("shared", _MANY, _DOUBLE))
 _view(cells.maximising, types.Array, CellsType("maximising", _MAX, _DOUBLE, packed=True))
@@ -171,6 +172,25 @@ def _widened(site: _Site, source: Any, lane: Any) -> Any:
 @_primitive(cells.width, CellsType, 1, lambda source: types.int64)
 def _width(site: _Site, source: Any) -> Any:
     return _INDEX(cells.LANES if site.types[0] == _LANE_CELLS else 1)
+
+
+@_primitive(cells.blocks_abreast, CellsType, 1, lambda source: types.int64)
+def _blocks_abreast(site: _Site, source: Any) -> Any:
+    return _INDEX(cells.LANES if site.types[0] == _PLAIN_CELLS else 1)
+
+
+@_primitive(cells.on_a_line, CellsType, 1, lambda source: source)
+def _on_a_line(site: _Site, source: Any) -> Any:
+    if site.types[0] != _PLAIN_CELLS:
+        return source
+    builder = site.builder
+    doubles = builder.lshr(builder.ptrtoint(source, _INDEX), _INDEX(3))
+    return site.address(source, builder.and_(builder.neg(doubles), _INDEX(cells.LANES - 1)))
+
+
+@_primitive(cells.abreast, CellsType, 1, lambda source: _LANE_CELLS if source == _PLAIN_CELLS else source)
+def _abreast(site: _Site, source: Any) -> Any:
+    return site.cells(source, None) if site.types[0] == _PLAIN_CELLS else source
 
 
 @_primitive(operator.getitem, CellsType, 2, lambda c, i: c if isinstance(i, types.SliceType) else c.item)

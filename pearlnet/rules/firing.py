@@ -6,7 +6,6 @@ Every runtime gets its messages and beliefs from ``fire`` or, where they are rep
 from ..numerics.cells import (
     Cells,
     if_zero,
-    larger,
     lowest,
     number,
     smaller,
@@ -17,6 +16,7 @@ from ..numerics.cells import (
 )
 from ..numerics.jit import inlined
 from ..numerics.packing import SAFE
+from ..numerics.runs import add_up, multiply, share_out
 from .clique import clique_rule
 from .floor import DEEPEST, LOOPY_FLOOR, floor_matters, raise_to_floor
 from .pearl import pearl_rule
@@ -144,24 +144,18 @@ def _normalised_rule(
     at = slot_starts(spec)
     scratch = work[at[spec[SLOTS]] :]
     is_precise = sum_product(spec, table, inbox, work, scratch, lo, hi)
-    for cell in range(at[lo], at[min(hi, spec[FIRST_CHILD])]):
-        work[cell] *= inbox[cell]
+    multiply(work, inbox, at[lo], at[min(hi, spec[FIRST_CHILD])])
 
-    zero, one = number(work, 0.0), number(work, 1.0)
+    one = number(work, 1.0)
     least = least_whole = one
     for slot in range(lo, hi):
-        whole = zero
-        for cell in range(at[slot], at[slot + 1]):
-            whole += work[cell]
+        whole = add_up(work, at[slot], at[slot + 1])
         if slot == lo:
             total[0] = whole
         lift = whole * number(work, floor)
         whole = if_zero(whole, one, whole)
         least_whole = smaller(least_whole, whole)
-        for cell in range(at[slot], at[slot + 1]):
-            share = larger(work[cell], lift) / whole
-            least = smaller(least, if_zero(work[cell], one, share))
-            out[cell] = if_zero(work[cell], zero, share)
+        least = share_out(out, work, whole, lift, least, at[slot], at[slot + 1])
     return lowest(least) if is_precise and lowest(least * least_whole) >= SAFE else 0.0
 
 

@@ -1,0 +1,260 @@
+"""Words of the cells' vocabulary that work on a whole run of cells, from ``start`` to ``stop``.
+
+Each word is defined by its loop, which is what the compiler is given. On plain cells the interpreter
+makes a few NumPy calls instead. Those do the same operations in the same order, and so give the same
+bits: ``ufunc.at`` and ``accumulate`` go through their terms one by one, which ``sum`` does not.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from .arrays import Floats, Ints
+from .cells import LANES, Cells, Number, blocks_abreast, if_zero, larger, number, smaller
+from .jit import inlined
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: A *grid* lists, for each term of a contraction, a cell in each of three tables. It starts with its numbers
+#: of rows and columns. Then each table has an offset for every row and one for every column, to be added.
+ROWS, COLUMNS, LISTS = range(3)
+
+_LANE = np.arange(LANES)
+_PLAIN = (np.ndarray, memoryview)
+
+
+def _at_once(shortcut: Callable[..., Any], shortest: int = 0) -> Callable[[F], F]:
+    """Let the interpreter take a shortcut on plain runs of some length. The compiler sees through this."""
+
+    def decorate(loop: F) -> F:
+        @functools.wraps(loop)
+        def word(*args: Any) -> Any:
+            if args[-1] - args[-2] >= shortest and isinstance(args[0], _PLAIN):
+                return shortcut(*args)
+            return loop(*args)
+
+        return cast(F, word)
+
+    return decorate
+
+
+def _fill(cells: Floats, value: float, start: int, stop: int) -> None:
+    cells[start:stop] = value
+
+
+@inlined
+@_at_once(_fill)
+def fill(cells: Cells, value: float, start: int, stop: int) -> None:
+    constant = number(cells, value)
+    for cell in range(start, stop):
+        cells[cell] = constant
+
+
+def _copy(sink: Floats, source: Floats, start: int, stop: int) -> None:
+    sink[start:stop] = source[start:stop]
+
+
+@inlined
+@_at_once(_copy)
+def copy(sink: Cells, source: Cells, start: int, stop: int) -> None:
+    for cell in range(start, stop):
+        sink[cell] = source[cell]
+
+
+def _multiply(cells: Floats, factors: Floats, start: int, stop: int) -> None:
+    cells[start:stop] *= factors[start:stop]
+
+
+@inlined
+@_at_once(_multiply, shortest=4)
+def multiply(cells: Cells, factors: Cells, start: int, stop: int) -> None:
+    for cell in range(start, stop):
+        cells[cell] *= factors[cell]
+
+
+def _add_up(cells: Floats, start: int, stop: int) -> Number:
+    return np.add.accumulate(cells[start:stop])[-1]
+
+
+@inlined
+@_at_once(_add_up, shortest=6)
+def add_up(cells: Cells, start: int, stop: int) -> Number:
+    whole = number(cells, 0.0)
+    for cell in range(start, stop):
+        whole += cells[cell]
+    return whole
+
+
+def _share_out(
+    out: Floats, parts: Floats, whole: float, lift: float, least: float, start: int, stop: int
+) -> Number:
+    is_positive = parts[start:stop] > 0.0
+    shares = np.maximum(parts[start:stop], lift) / whole
+    np.multiply(shares, is_positive, out=out[start:stop])
+    return np.minimum.reduce(shares, where=is_positive, initial=least)
+
+
+@inlined
+@_at_once(_share_out, shortest=8)
+def share_out(
+    out: Cells, parts: Cells, whole: Number, lift: Number, least: Number, start: int, stop: int
+) -> Number:
+    """Divide the parts by the whole, raising to ``lift`` those that are not zero.
+
+    Returns the least of their shares, or ``least`` if that is less.
+    """
+    zero = number(parts, 0.0)
+    one = number(parts, 1.0)
+    for cell in range(start, stop):
+        share = larger(parts[cell], lift) / whole
+        least = smaller(least, if_zero(parts[cell], one, share))
+        out[cell] = if_zero(parts[cell], zero, share)
+    return least
+
+
+def _gather(packed: Floats, source: Floats, places: Cells, start: int, stop: int) -> None:
+    packed[start:stop] = source.take(places[start:stop])
+
+
+@_at_once(_gather)
+def gather(packed: Cells, source: Cells, places: Cells, start: int, stop: int) -> None:
+    """Read each cell from its place in ``source``."""
+    for cell in range(start, stop):
+        packed[cell] = source[places[cell]]
+
+
+def _scatter(packed: Floats, sink: Floats, places: Cells, start: int, stop: int) -> None:
+    sink[np.asarray(places[start:stop])] = packed[start:stop]
+
+
+@_at_once(_scatter)
+def scatter(packed: Cells, sink: Cells, places: Cells, start: int, stop: int) -> None:
+    """Write each cell to its place in ``sink``."""
+    for cell in range(start, stop):
+        sink[places[cell]] = packed[cell]
+
+
+def _gather_blocks(
+    packed: Floats, source: Floats, blocks: Cells, places: Cells, start: int, stop: int
+) -> None:
+    wanted = np.add.outer(places[start:stop], blocks[:LANES])
+    packed[start * LANES : stop * LANES] = source.take(wanted.ravel())
+
+
+@_at_once(_gather_blocks)
+def gather_blocks(packed: Cells, source: Cells, blocks: Cells, places: Cells, start: int, stop: int) -> None:
+    """``gather`` for as many blocks as go abreast. ``blocks`` says where in ``source`` each begins."""
+    lanes = blocks_abreast(packed)
+    for cell in range(start, stop):
+        own = source[places[cell] :]
+        for lane in range(lanes):
+            packed[cell * lanes + lane] = own[blocks[lane]]
+
+
+def _add_blocks(
+    packed: Floats,
+    sink: Floats,
+    blocks: Cells,
+    count: int,
+    places: Cells,
+    by_max: bool,
+    start: int,
+    stop: int,
+) -> None:
+    terms = (
+        packed[start * LANES : stop * LANES].reshape(-1, LANES)[:, :count].flatten()
+    )  # a view would be slow
+    wanted = np.add.outer(places[start:stop], blocks[:count])
+    (np.maximum if by_max else np.add).at(sink, wanted.ravel(), terms)
+
+
+@_at_once(_add_blocks)
+def add_blocks(
+    packed: Cells, sink: Cells, blocks: Cells, count: int, places: Cells, by_max: bool, start: int, stop: int
+) -> None:
+    """Add the first ``count`` of the blocks that are abreast to their places in ``sink``.
+
+    A cell of ``sink`` must be at the same place in every block that has it. Its terms then come in the order
+    of the blocks, however many go abreast.
+    """
+    lanes = blocks_abreast(packed)
+    for cell in range(start, stop):
+        own = sink[places[cell] :]
+        for lane in range(count):
+            term = packed[cell * lanes + lane]
+            own[blocks[lane]] = larger(own[blocks[lane]], term) if by_max else own[blocks[lane]] + term
+
+
+def _contract(
+    out: Floats,
+    first: Floats,
+    second: Floats,
+    grid: Cells,
+    roles: tuple[int, int, int],
+    by_max: bool,
+    start: int,
+    stop: int,
+) -> None:
+    rows = grid[ROWS]
+    lists = np.asarray(grid[LISTS : LISTS + 3 * (rows + grid[COLUMNS])]).reshape(3, -1)
+    cells = lists[:, 1:] if rows == 1 else (lists[:, :rows, None] + lists[:, None, rows:]).reshape(3, -1)
+    sums = cells[roles[0]]
+    terms = first.take(cells[roles[1]], 0)
+    terms *= second.take(cells[roles[2]], 0)
+    if len(terms) == stop - start:
+        out[sums] = terms
+        return
+    out[start:stop] = 0.0
+    if out.ndim > 1:
+        sums = np.add.outer(sums * LANES, _LANE).ravel()
+    (np.maximum if by_max else np.add).at(out.ravel(), sums, terms.ravel())
+
+
+@_at_once(_contract)
+def contract(
+    out: Cells,
+    first: Cells,
+    second: Cells,
+    grid: Cells,
+    roles: tuple[int, int, int],
+    by_max: bool,
+    start: int,
+    stop: int,
+) -> None:
+    """Multiply two tables, and sum the products into a third or, ``by_max``, keep the largest.
+
+    ``roles`` says which of the grid's tables lie in ``out``, ``first`` and ``second``. The offset of each
+    table's first row is zero.
+    """
+    rows = grid[ROWS]
+    columns = grid[COLUMNS]
+    in_out = grid[LISTS + roles[0] * (rows + columns) :]
+    in_first = grid[LISTS + roles[1] * (rows + columns) :]
+    in_second = grid[LISTS + roles[2] * (rows + columns) :]
+    is_summed = rows * columns > stop - start
+    for cell in range(start, stop if is_summed else start):
+        out[cell] = number(out, 0.0)
+    for row in range(rows):
+        sums = out[in_out[row] :]
+        left = first[in_first[row] :]
+        right = second[in_second[row] :]
+        for i in range(rows, rows + columns):
+            term = left[in_first[i]] * right[in_second[i]]
+            if is_summed:
+                term = larger(sums[in_out[i]], term) if by_max else sums[in_out[i]] + term
+            sums[in_out[i]] = term
+
+
+def _count_on(offsets: Cells, stride: int, start: int, stop: int) -> None:
+    table: Ints = np.asarray(offsets[:stop]).reshape(-1, start)
+    np.add(table[0], stride * np.arange(1, len(table))[:, None], out=table[1:])
+
+
+@inlined
+@_at_once(_count_on, shortest=48)
+def count_on(offsets: Cells, stride: int, start: int, stop: int) -> None:
+    """Repeat the integers before ``start`` until ``stop``, each time greater by ``stride``."""
+    for i in range(start, stop):
+        offsets[i] = offsets[i - start] + stride
