@@ -1,52 +1,18 @@
-"""Limits that have no peer: start-up, compiling, threads, the log, live evidence, and very large networks."""
+"""Limits that have no peer: threads, the log, live evidence, and very large networks."""
 
 import json
-import os
 import re
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 from common import best_time, bnlearn, clock, one_core, sampled_leaves
 
 import pearlnet as pn
 
-PEARLNET = Path(sys.executable).with_name("pearlnet")
-
 
 def row(what: str, value: float, unit: str) -> dict:
     return {"what": what, "value": value, "unit": unit}
-
-
-def command_time(*command, **environment) -> float:
-    began = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
-    return time.perf_counter() - began
-
-
-def start_up() -> list[dict]:
-    flu, bare = (PEARLNET, "run", "flu", "-e", "Temp=high"), (sys.executable, "-c", "import numpy, trio")
-    times = [(command_time(*flu), command_time(*bare)) for _ in range(15)]
-    ours, theirs = map(min, zip(*times, strict=True))
-    return [
-        row("pearlnet run flu", ours, "s"),
-        row("that, over importing numpy and trio", ours / theirs, "x"),
-    ]
-
-
-def compiling() -> list[dict]:
-    network, rows = Path(os.environ["PEARLNET_NETWORKS"], "bnlearn", "munin2.bif.gz"), []
-    for options in ([], ["--compiled"], ["--compiled", "--method", "loopy"], ["--method", "join-graph"]):
-        with tempfile.TemporaryDirectory() as cache:
-            command = (PEARLNET, "run", network, *options)
-            first, second = (command_time(*command, NUMBA_CACHE_DIR=cache) for _ in range(2))
-        rows += [
-            row(f"{' '.join(['pearlnet run munin2', *options])}: {when}", t, "s")
-            for when, t in [("first", first), ("cached", second)]
-        ]
-    return rows
 
 
 def threads() -> list[dict]:
@@ -117,7 +83,7 @@ def large() -> list[dict]:
 
 def measure() -> list[dict]:
     with one_core():
-        rows = [*start_up(), *compiling(), *logging(), *live(), *large()]
+        rows = [*logging(), *live(), *large()]
     return rows + threads()
 
 

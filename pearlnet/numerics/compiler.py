@@ -31,7 +31,7 @@ _lock = threading.Lock()
 
 
 def start() -> str:
-    """Import the rest of numba. Returns a digest of what compiled code depends on: the tools and the processor.
+    """Import the rest of numba. Returns a digest of the tools and the processor.
 
     numba would import half of SciPy, if it is installed, only to learn whether ``np.correlate`` may use BLAS.
     """

@@ -1,27 +1,28 @@
 """When to compile. A kernel is a plain function that runs interpreted until compiling it pays.
 
 Each kernel is weighed on its own. On one side is what compiling would save: the job that has been announced
-with ``expect``, and a share of the time that the kernel has already been interpreted for, as a guess at
-what is to come. On the other is what it would cost now (see ``prices``). Both ways give the same bits.
+with ``expect``, and the time for which the kernel has already been interpreted, as a guess at what else
+is to come. On the other is what it would cost now (see ``prices``). Both ways give the same bits.
 
 A kernel may call any plain function of this package; those are compiled with it.
 """
 
 import atexit
+import functools
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from ..system.collector import collecting_as_usual
 from . import prices
-from .interrupts import LONG, interruptibly
+from .interrupts import LONG, interruptibly, looking
 
 ALWAYS = "always"
 NEVER = "never"
 
-_PAST = 0.5  # a kernel is guessed to have this much work ahead for each second that it has behind it
+_OTHERS = 0.5  # of the time spent in other kernels, counted towards starting numba; most have finished
 _OVERRUN = 1.5  # a job that was left to the interpreter is weighed again after this many times its forecast
 _LOOKS_APART = 1.1  # and any kernel, each time that its seconds have grown by this factor
 
@@ -60,32 +61,88 @@ def renew_patience() -> None:
         kernel.spent = 0.0
 
 
-def expect(steps: float, *kernels: "Kernel[Any, Any]", instead_of: "Kernel[Any, Any] | None" = None) -> bool:
+def expect(steps: float, *kernels: "Kernel[Any, Any]") -> bool:
     """Announce about this many interpreted steps of these kernels. Returns whether they will run compiled.
 
-    Kernels in lanes cannot be interpreted, so they name the one that they would run ``instead_of``.
     If no kernel is named, the steps count for the next one that is interpreted.
     """
     if _Process.mode == ALWAYS:
         return True
     _Process.announced = 0.0 if kernels else steps
     waiting = [kernel for kernel in kernels if not kernel.is_chosen]
-    if not waiting or _Process.mode == NEVER:
-        return bool(kernels) and not waiting
-    seconds = steps * prices.STEP
-    if instead_of and seconds > prices.LOADING:
-        seconds = min(seconds, _price([instead_of]) + seconds * prices.COMPILED_SHARE)
-    elif instead_of and instead_of.is_chosen:
-        seconds *= prices.COMPILED_SHARE
-    is_chosen = _weigh(waiting, seconds)
-    if instead_of and not is_chosen:
-        waiting[0].spent += seconds  # lost by doing without, though no clock will show it
-    return is_chosen
+    if not waiting:
+        return bool(kernels)
+    return _Process.mode != NEVER and _weigh(waiting, steps * prices.STEP)
 
 
-def _weigh(kernels: Sequence["Kernel[Any, Any]"], seconds: float) -> bool:
-    """Choose to compile all of these kernels or none, given a job that would otherwise take this long."""
-    saving = seconds + _PAST * sum(kernel.spent for kernel in kernels)
+def expect_in_lanes(steps: float, alone: "Kernel[Any, Any]", *in_lanes: "Kernel[Any, Any]") -> bool:
+    """``expect`` for many cases, which ``alone`` takes one by one. Returns whether to run them ``in_lanes``.
+
+    Lanes cannot be interpreted. And they save much less if ``alone`` is at hand in compiled form.
+    """
+    if _Process.mode == ALWAYS or all(kernel.is_chosen for kernel in in_lanes):
+        return True
+    if _Process.mode == NEVER:
+        return False
+    is_worth_a_look = prices.is_started() or steps * prices.STEP > prices.STARTING
+    if is_worth_a_look and _price([alone]) <= prices.LOADING and expect(steps, alone):
+        steps *= prices.COMPILED_SHARE
+        is_chosen = expect(steps, *in_lanes)
+        in_lanes[0].spent += 0.0 if is_chosen else steps * prices.STEP  # a loss that no clock will show
+        return is_chosen
+    if expect(steps, *in_lanes):
+        return True
+    expect(steps, alone)
+    return False
+
+
+class Repetition:
+    """A job that repeats one piece of work, so that the first pieces show how long the rest will take."""
+
+    def __init__(self, kernel: "Kernel[Any, Any]") -> None:
+        self._kernel = kernel
+        self._spent_before = kernel.spent
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the kernel is interpreted and might yet be compiled."""
+        return not self._kernel.is_chosen and _Process.mode not in (ALWAYS, NEVER)
+
+    def expect(self, done: int, to_go: float) -> None:
+        """Announce that about this many pieces will follow those that are ``done``."""
+        behind = max(0.0, self._kernel.spent - self._spent_before)
+        _weigh([self._kernel], behind / done * to_go, behind=behind)
+
+
+class _OverdueError(Exception):
+    """The interpreter has taken longer than compiling would."""
+
+
+def restartable(kernel: "Kernel[Any, Any]", work: Callable[[], R]) -> R:
+    """Do ``work``, which calls this kernel. If the interpreter proves too slow, begin again with it compiled.
+
+    One call can take far longer than was announced, as when a large clique needs wide numbers.
+    """
+    if kernel.is_chosen or _Process.mode in (ALWAYS, NEVER):
+        return work()
+    began = time.thread_time()
+    granted = max(kernel.next_look - kernel.spent, prices.STARTING)
+    price = functools.cache(lambda: _price([kernel]))
+
+    def look_at_the_clock() -> None:
+        overrun = time.thread_time() - began - granted
+        if overrun > 0 and overrun > price():
+            raise _OverdueError
+
+    with suppress(_OverdueError), looking(look_at_the_clock):
+        return work()
+    kernel.is_chosen = True
+    return work()
+
+
+def _weigh(kernels: Sequence["Kernel[Any, Any]"], seconds: float, *, behind: float = 0.0) -> bool:
+    """Compile all of these kernels or none, for a job with these seconds ahead of it, and ``behind``."""
+    saving = seconds + sum(kernel.spent for kernel in kernels) - behind
     pays = saving > prices.LOADING and _pays(kernels, saving)
     for kernel in kernels:
         kernel.is_chosen |= pays
@@ -97,9 +154,9 @@ def _pays(kernels: Sequence["Kernel[Any, Any]"], saving: float) -> bool:
     """Starting numba serves every stored kernel, so what the others have spent counts towards that."""
     if not prices.is_started():
         others = [kernel for kernel in KERNELS if kernel.spent > prices.LOADING and kernel not in kernels]
-        if saving + _PAST * sum(kernel.spent for kernel in others) < prices.STARTING:
+        if saving + _OTHERS * sum(kernel.spent for kernel in others) < prices.STARTING:
             return False  # which is known without a look at the disk
-        shared = sum(max(0.0, _PAST * kernel.spent - _price([kernel])) for kernel in others)
+        shared = sum(max(0.0, _OTHERS * kernel.spent - _price([kernel])) for kernel in others)
         if saving - _price(kernels) <= max(0.0, prices.STARTING - shared):
             return False
         _start()  # only numba knows whether what is stored suits this processor

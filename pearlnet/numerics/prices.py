@@ -160,7 +160,7 @@ def _bytes(functions: Iterable[Function]) -> int:
 
 
 def _is_vocabulary(function: FunctionType) -> bool:
-    return function.__module__ == f"{__package__}.cells"
+    return function.__module__ in (f"{__package__}.cells", f"{__package__}.interrupts")
 
 
 def _probe() -> float:

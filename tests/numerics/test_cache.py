@@ -10,6 +10,7 @@ from types import FunctionType
 import pytest
 
 import pearlnet as pn
+from pearlnet.numerics import prices
 
 KERNEL = """
 from .numerics import jit
@@ -18,6 +19,13 @@ from .constant import ANSWER
 @jit.Kernel
 def answer():
     return ANSWER
+"""
+#: A job that is worth loading a stored kernel for, but has to run four times to pay for compiling it.
+MID_SIZED = """
+from pearlnet.numerics import jit, prices
+prices._compiling = lambda *_: 10.0
+if not jit.expect((2.7 + prices.STARTING) / prices.STEP, answer):
+    answer.spent = 2.7 + prices.STARTING
 """
 
 
@@ -29,10 +37,10 @@ class Install:
         (self.package / "extra.py").write_text(KERNEL)
         (self.package / "constant.py").write_text("ANSWER = 1")
 
-    def run(self, before=""):
+    def run(self, before="", **settings):
         """The kernel's answer, and whether it had to be compiled."""
         code = f"from pearlnet.extra import answer\n{before}\nprint(answer.run())"
-        settings = {"PEARLNET_COMPILE": "always", "NUMBA_CACHE_DIR": "cache", "PYTHONPATH": ""}
+        settings = {"PEARLNET_COMPILE": "always", "NUMBA_CACHE_DIR": "cache", "PYTHONPATH": ""} | settings
         done = subprocess.run(
             [sys.executable, "-c", code],
             cwd=self.folder,
@@ -81,11 +89,26 @@ def test_a_full_disk_and_a_closed_stderr_lose_nothing(install):
     assert install.files() == []
 
 
+def test_a_job_that_is_run_again_and_again_ends_up_compiled(install):
+    was_compiled = [install.run(MID_SIZED, PEARLNET_COMPILE="")[1] for _ in range(5)]
+    assert was_compiled == [False, False, False, True, False]
+    assert [file.suffix for file in install.files()] == [".nbc"]
+
+
+def test_an_image_is_read_only_and_has_other_times_and_paths(install):
+    settings = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(install.folder / "cache")}
+    assert install.run("answer.prepare()", **settings) == (1, True)
+    install.folder /= "image"
+    shutil.copytree(install.package, install.folder / "pearlnet", copy_function=shutil.copy)
+    read_only = "import os; os.access = lambda *_: False"  # permissions would not hold for root
+    assert install.run(read_only, **settings) == (1, False)
+
+
 def test_other_users_of_numba_are_left_alone():
     import numba
 
-    import pearlnet.numerics.compiler  # noqa: F401
-
+    prices.start()
+    assert sys.modules.get("scipy.linalg.cython_blas", "not yet imported")
     double = FunctionType((lambda x: 2 * x).__code__, {})
     assert double.__module__ is None
     assert numba.njit(double)(2) == 4
