@@ -37,6 +37,14 @@ class Clusters(NamedTuple):
     fixed: Ints
 
 
+def entries_with(clusters: Clusters, cards: Ints) -> Floats:
+    """By variable: the total size of the clusters that hold it."""
+    holders = np.repeat(np.arange(len(clusters.scope_at) - 1), np.diff(clusters.scope_at))
+    sizes = np.ones(len(clusters.scope_at) - 1)
+    np.multiply.at(sizes, holders, cards[clusters.scope])
+    return np.bincount(clusters.scope, sizes[holders], len(cards)).astype(np.float64)
+
+
 class ClusterGraph(Graph):
     """Clusters laid out for the clique rule. ``entries`` is their total size."""
 

@@ -1,10 +1,6 @@
-"""Cutset conditioning: Pearl's scheme on a polytree, once for each instantiation c of a loop cutset.
-
-P(x | e) = Σ P(c | e) P(x | c, e), and each run gives its own weight, because its ln P(e) is ln P(c, e).
-"""
+"""Cutset conditioning: Pearl's scheme on a polytree, once for each instantiation of a loop cutset."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,14 +9,12 @@ from ..compiled.exact import ExactSolver
 from ..errors import ImpossibleEvidence, TooLarge
 from ..graphs.loop_cutset import cut_model, given_cutset, loop_cutset
 from ..graphs.pearl_graph import PearlGraph
-from ..model.clash import impossible
-from ..model.evidence import Finding, Findings, all_weights, weights_of
+from ..model.evidence import Findings, all_weights
 from ..model.frozen import Model
 from ..numerics import jit
-from ..numerics.arrays import Floats, Ints, ranges
-from ..numerics.packing import log_of, pack
+from ..numerics.arrays import ranges
 from ..options import TASKS, Settings
-from .factor import from_logs
+from .instantiations import Instantiations, Mixture, allowed_states
 
 # Each of these takes a few minutes.
 _MOST_STEPS = 1e11
@@ -36,7 +30,7 @@ class CutsetSolver:
     def __init__(self, model: Model, settings: Settings, findings: Findings | None) -> None:
         self.model = model
         self.settings = settings
-        counts = [len(_allowed(model, findings or {}, v)) for v in range(len(model.variables))]
+        counts = [len(allowed_states(model, findings or {}, v)) for v in range(len(model.variables))]
         given = settings.cutset
         self.cutset = loop_cutset(model, counts) if given is None else given_cutset(model, given, counts)
         cut, origins = cut_model(model, self.cutset)
@@ -51,29 +45,22 @@ class CutsetSolver:
     def solve(self, findings: Findings) -> Answer:
         model = self.model
         cut = self.graph.model
-        cases = _Instantiations(self, findings)
+        cases = Instantiations(model, self.cutset, findings, self.settings.progress)
         answer = Answer(model, "cutset", Status.EXACT, Readout(findings, np.empty(0), None), self.graph)
-        mixture = _Mixture(cases.count, cut.state_at[-1], self.settings)
+        mixture = Mixture(cases, cut.state_at[-1])
         (self._on_tasks if self.settings.runtime == TASKS else self._compiled)(cases, mixture, answer)
-        if mixture.peak == -math.inf:
-            raise impossible(model, findings)
-
         own_states = ranges(np.array(cut.state_at, np.int64)[self.own], np.array(model.cards, np.int64))
-        beliefs = mixture.beliefs[own_states]
-        beliefs /= np.repeat(np.add.reduceat(beliefs, model.state_at[:-1]), model.cards) if self.own else 1
-        logs = (mixture.logs - mixture.peak).reshape([len(states) for states in cases.axes.values()])
-        weights = from_logs(cases.axes, logs)
-        answer.readout = Readout(findings, pack(beliefs), mixture.peak + weights.log_total)
-        weights = weights.normalised()
-        weights.name = "weight"
-        answer.details |= {"cutset": tuple(cases.axes), "cutset_weights": weights}
+        mixture.complete(answer, own_states)
         return answer
 
-    def _compiled(self, cases: "_Instantiations", mixture: "_Mixture", answer: Answer) -> None:
+    def _on_polytree(self, findings: Findings) -> Findings:
+        return {self.own[v]: finding for v, finding in findings.items()}
+
+    def _compiled(self, cases: Instantiations, mixture: Mixture, answer: Answer) -> None:
         graph = self.graph
         at = self.graph.model.state_at
         solver = ExactSolver("pearl", graph)
-        (given, log_scale) = all_weights(graph.model, cases.findings)
+        (given, log_scale) = all_weights(graph.model, self._on_polytree(cases.findings))
         jit.expect(2 * cases.count * graph.steps)
         for size, states in cases.batches(1 + _STATES_AT_ONCE // (1 + len(given))):
             weights = np.tile(given, (size, 1))
@@ -85,18 +72,19 @@ class CutsetSolver:
             mixture.add(beliefs, logs + log_scale)
         answer.messages = cases.count * len(graph.ports)
 
-    def _on_tasks(self, cases: "_Instantiations", mixture: "_Mixture", answer: Answer) -> None:
+    def _on_tasks(self, cases: Instantiations, mixture: Mixture, answer: Answer) -> None:
         """One live run in which each instantiation is observed in turn, so there is one log."""
         from ..simulator.blocking import run_blocking
         from ..simulator.runs import simulator_for
         from ..simulator.tasks import Tasks
 
         jit.expect(3 * cases.count * self.graph.steps)
-        simulator = simulator_for("pearl", self.graph, self.settings.replace(progress=None), cases.findings)
+        findings = self._on_polytree(cases.findings)
+        simulator = simulator_for("pearl", self.graph, self.settings.replace(progress=None), findings)
 
         async def run(tasks: Tasks) -> None:
-            for _, states in cases.batches(1):
-                clamps, log_weight = cases.clamps(states)
+            for states, log_weight in cases:
+                clamps = {copy: state for v, state in states.items() for copy in self.copies[v]}
                 for copy, state in clamps.items():
                     if simulator.findings.get(copy) != state:
                         simulator.observe(copy, state)
@@ -104,14 +92,12 @@ class CutsetSolver:
                 try:
                     part = simulator.answer()
                 except ImpossibleEvidence:
-                    mixture.add(np.zeros((1, len(mixture.beliefs))), np.array([-math.inf]))
+                    mixture.add_impossible()
                     continue
                 if part.status != Status.EXACT and answer.status != Status.INCOMPLETE:
                     answer.status = part.status
                     answer.stale = part.stale
-                mixture.add(
-                    part.readout.beliefs[None], np.array([(part.readout.log_evidence or 0) + log_weight])
-                )
+                mixture.add_one(part.readout, log_weight)
 
         run_blocking(simulator, run)
         answer.messages = simulator.messages
@@ -130,67 +116,3 @@ class CutsetSolver:
                 f"instantiations, and {self.settings.runtime} can try {most:,.0f} on this network; "
                 '"junction-tree" is exact too, and often far quicker if it fits; "loopy" is approximate'
             )
-
-
-class _Instantiations:
-    """The joint states of the cutset that one query's findings allow, last variable fastest."""
-
-    def __init__(self, solver: CutsetSolver, findings: Findings) -> None:
-        self._solver = solver
-        self._given = findings
-        model = solver.model
-        self._allowed = {v: _allowed(model, findings, v) for v in solver.cutset}
-        self.count = math.prod(map(len, self._allowed.values()))
-        self.findings = {solver.own[v]: finding for v, finding in findings.items()}  #: for the polytree
-        #: The variables that have more than one state to try, and those states.
-        self.axes = {
-            model.names[v]: tuple(model.variables[v].states[x] for x in allowed)
-            for v, allowed in self._allowed.items()
-            if len(allowed) > 1
-        }
-
-    def batches(self, size: int) -> Iterator[tuple[int, dict[int, Ints]]]:
-        """How many instantiations each batch has, and each variable's state in them."""
-        for first in range(0, self.count, size):
-            rest = np.arange(first, min(first + size, self.count))
-            states = {}
-            for v, allowed in reversed(self._allowed.items()):
-                rest, digit = np.divmod(rest, len(allowed))
-                states[v] = allowed[digit]
-            yield len(rest), states
-
-    def clamps(self, states: dict[int, Ints]) -> tuple[dict[int, int], float]:
-        """A batch of one as hard findings, and the log weight of the soft evidence that they replace."""
-        clamps = dict[int, int]()
-        log_weight = 0.0
-        for v, state in states.items():
-            clamps |= dict.fromkeys(self._solver.copies[v], state.item())
-            if isinstance(finding := self._given.get(v), Finding):
-                log_weight += log_of(finding.weights[state.item()]) + finding.log_scale
-        return clamps, log_weight
-
-
-class _Mixture:
-    """A running sum of beliefs, each weighed by its P(c, e) over the largest so far."""
-
-    def __init__(self, count: int, states: int, settings: Settings) -> None:
-        self.logs = np.empty(count)
-        self.beliefs = np.zeros(states)
-        self.peak = -math.inf
-        self._done = 0
-        self._progress = settings.progress
-
-    def add(self, beliefs: Floats, logs: Floats) -> None:
-        self.logs[self._done : self._done + len(logs)] = logs
-        self._done += len(logs)
-        if (possible := logs > -math.inf).any():
-            before = self.peak
-            self.peak = max(self.peak, float(logs.max()))
-            self.beliefs *= math.exp(before - self.peak)
-            self.beliefs += np.exp(logs[possible] - self.peak) @ beliefs[possible]
-        if self._progress:
-            self._progress(self._done, len(self.logs))
-
-
-def _allowed(model: Model, findings: Findings, v: int) -> Ints:
-    return np.flatnonzero(weights_of(findings.get(v), model.cards[v]))

@@ -12,6 +12,8 @@ from ..options import TASKS, Settings
 _REUSES = 30  # how many queries a plan made without evidence is assumed to serve
 _COPIES_ON_TASKS = 4  # of a message: the sender's, the one that travels, the receiver's, and the result's
 
+APPROXIMATE = 'use the methods "join-graph" and "loopy", which give approximate answers in little memory'
+
 
 def plan(model: Model, settings: Settings, findings: Findings | None) -> tuple[str, Graph]:
     """The method that will run (never "auto") and its graph.
@@ -19,6 +21,11 @@ def plan(model: Model, settings: Settings, findings: Findings | None) -> tuple[s
     A one-shot query passes its ``findings``, which may be cut into the graph. With None the graph
     suits any evidence.
     """
+    return plan_on_nodes(model, settings) or plan_on_clusters(model, settings, findings)
+
+
+def plan_on_nodes(model: Model, settings: Settings) -> tuple[str, Graph] | None:
+    """``plan`` for a method that runs on the network itself; None if it needs clusters."""
     method = settings.method
     arcs = sum(map(len, model.scopes)) - len(model.variables)
     if method in ("pearl", "loopy") or (method == "auto" and arcs < len(model.scopes)):
@@ -32,9 +39,15 @@ def plan(model: Model, settings: Settings, findings: Findings | None) -> tuple[s
                 'method "pearl" needs a polytree, but there is a loop through '
                 f'{listing(graph.find_loop(), 12)}; "auto" is exact on loops, and "loopy" approximate'
             )
+    return None
+
+
+def plan_on_clusters(model: Model, settings: Settings, findings: Findings | None) -> tuple[str, Graph]:
+    """``plan`` for a join graph or a junction tree."""
+    method = settings.method
     copies = _COPIES_ON_TASKS if settings.runtime == TASKS else 1
     known = findings or {}
-    uses = _REUSES if findings is None else 1
+    uses = uses_of(findings)
     if method == "join-graph":
         from ..graphs.join.join_graph import join_graph
         from .scouting import LoopyScout
@@ -50,6 +63,11 @@ def plan(model: Model, settings: Settings, findings: Findings | None) -> tuple[s
         max_memory=settings.max_memory,
         copies=copies,
         uses=uses,
-        advice='use the methods "join-graph" and "loopy", which give approximate answers in little memory',
+        advice=APPROXIMATE,
         with_one_copy="infer or --compiled",
     )
+
+
+def uses_of(findings: Findings | None) -> int:
+    """How many queries a plan for these findings will serve."""
+    return _REUSES if findings is None else 1

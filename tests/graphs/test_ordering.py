@@ -1,17 +1,18 @@
 import functools
 import itertools
 import math
+import os
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import pearlnet as pn
 from pearlnet.graphs.clique_blocks import FREE
-from pearlnet.graphs.junction import annealing, min_fill
 from pearlnet.graphs.junction.ordering import best_elimination
 from pearlnet.model.network import frozen
-from pearlnet.numerics import jit
 
 
 def random_problem(seed, size):
@@ -75,23 +76,24 @@ def test_the_search_comes_close_to_the_best_of_all_orders(seed):
 
 
 def test_a_grid_gets_a_tree_no_larger_than_row_by_row():
-    """Min-fill alone is ten times worse here."""
+    """Min-fill alone finds a larger one."""
     side = 18
     families = frozen(pn.generators.grid(side)).families
     assert best_elimination(families, np.full(side**2, FREE)).entries < side**2 * 2 ** (side + 1)
 
 
-def test_interpreted_and_compiled_searches_find_one_tree(monkeypatch):
-    families = frozen(pn.generators.grid(12)).families
-    fixed = np.full(144, FREE)
-    first = best_elimination(families, fixed, uses=0)
-    uses = 3e6 / first.entries
-    monkeypatch.setattr(jit, "expect", lambda *_, **__: False)
-    orders = []
-    for kernel in (min_fill._eliminate, annealing._anneal):
-        monkeypatch.setattr(kernel, "run", kernel.function)
-    orders.append(best_elimination(families, fixed, uses=uses).order.tolist())
-    for kernel in (min_fill._eliminate, annealing._anneal):
-        monkeypatch.setattr(kernel, "run", kernel._load())
-    orders.append(best_elimination(families, fixed, uses=uses).order.tolist())
-    assert orders[0] == orders[1] != first.order.tolist()
+def test_interpreted_and_compiled_searches_find_one_tree():
+    code = """
+import numpy as np, pearlnet as pn
+from pearlnet.graphs.junction.ordering import best_elimination
+families = pn.generators.grid(12).freeze().families
+for uses in (0, 10):
+    print(best_elimination(families, np.full(144, -1), uses=uses).order.tolist())
+"""
+    interpreted, compiled = (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PEARLNET_COMPILE": mode})
+        for mode in ("never", "always")
+    )
+    first, searched = interpreted.splitlines()
+    assert first != searched
+    assert interpreted == compiled

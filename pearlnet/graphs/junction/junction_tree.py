@@ -1,6 +1,7 @@
 """The junction tree: moralise, triangulate, and join the cliques."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from ...system.memory import memory_size, shortfall
 from ..clique_blocks import FREE
 from ..clusters import ClusterGraph, Clusters
 from .given_order import elimination_from
-from .ordering import HOPELESS
+from .ordering import HOPELESS, Elimination
 
-_BEYOND_REACH = 1000  # entries for each byte of the limit; no better order gains that much
+BEYOND_REACH = 1000  # times as many entries as would do; a long search gains less than that
 _USUAL_BLOCK = 512  # entries; every operand has an offset for each block of its clique
 _OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
 
@@ -50,23 +51,53 @@ def junction_tree(
     """
     families = families or model.chained
     fixed = fixed_states(families, findings)
-    found = elimination_from(first, families, fixed, uses=uses, useless=_BEYOND_REACH * max_memory)
+    found = elimination_from(first, families, fixed, uses=uses, useless=BEYOND_REACH * max_memory)
+    tree = sized_tree(families, fixed, found, advice)
+    if shortfall(tree.memory(copies), max_memory):
+        raise tree.refusal(copies, max_memory, advice, with_one_copy=with_one_copy)
+    return ClusterGraph(model, families, tree.clusters, tree.entries)
+
+
+class SizedTree(NamedTuple):
+    """A tree that is not laid out yet, and the bytes that it would take. Its cliques are never stored."""
+
+    clusters: Clusters
+    entries: float
+    messages: float  #: two for each edge
+    besides: float  #: the evidence and beliefs, one vertex's work, and the block offsets
+
+    def memory(self, copies: int) -> float:
+        """The bytes in all, when each message is held this many times."""
+        return copies * self.messages + self.besides
+
+    def refusal(
+        self, copies: int, max_memory: float, advice: str, in_parts: str = "", with_one_copy: str = ""
+    ) -> TooLarge:
+        """The error for a tree that does not fit. ``in_parts`` says why conditioning is no way out."""
+        memory = self.memory(copies)
+        need = f"{memory_size(memory)} of memory"
+        if with_one_copy and not shortfall(self.memory(1), max_memory):
+            need += f" ({memory_size(self.memory(1))} with {with_one_copy})"
+        limits = [] if shortfall(memory) else ["max_memory"]
+        reasons = f"{shortfall(memory, max_memory)}"
+        if in_parts:
+            limits.append("max_seconds")
+            reasons += f". {in_parts}"
+        if limits:
+            advice = f"raise {' or '.join(limits)}, or {advice}"
+        return TooLarge(
+            f"the junction tree would have {self.entries:.3g} entries and need {need}, "
+            f"and {reasons}; {advice}"
+        )
+
+
+def sized_tree(families: Families, fixed: Ints, found: Elimination, advice: str = _OBSERVE_MORE) -> SizedTree:
+    """The tree of an elimination. An unfinished one is refused, with this ``advice``."""
     if found.entries >= HOPELESS:
         raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries; {advice}")
     clusters, carried, widest, visited = join_cliques.run(*families[:3], fixed, *found[:3])
-    # Cliques are never stored. What is: two messages an edge, one vertex's work, and the block offsets.
-    memory = 8 * (2 * carried * copies + 2 * widest + visited / _USUAL_BLOCK)
-    if limit := shortfall(memory, max_memory):
-        need = f"{memory_size(memory)} of memory"
-        least = memory - 16 * carried * (copies - 1)
-        if with_one_copy and not shortfall(least, max_memory):
-            need += f" ({memory_size(least)} with {with_one_copy})"
-        if not shortfall(memory):
-            advice = f"raise max_memory, or {advice}"
-        raise TooLarge(
-            f"the junction tree would have {found.entries:.3g} entries and need {need}, and {limit}; {advice}"
-        )
-    return ClusterGraph(model, families, clusters, found.entries)
+    besides = 2 * len(fixed) + 2 * widest + visited / _USUAL_BLOCK
+    return SizedTree(clusters, found.entries, 8 * 2 * carried, 8 * besides)
 
 
 @jit.Kernel
