@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from ..system.collector import collecting_as_usual
+from ..system.collector import collecting_now_and_then
 from . import prices
 from .interrupts import LONG, interruptibly, looking
 
@@ -201,7 +201,7 @@ class Kernel(Generic[P, R]):
         compiled = self._compiled()
         from .compiler import declared_types
 
-        with collecting_as_usual():
+        with collecting_now_and_then():
             compiled.compile(declared_types(self.function))
 
     def _compiled(self) -> Any:
@@ -220,7 +220,7 @@ class Kernel(Generic[P, R]):
         elif self.spent > self.next_look and _Process.mode not in (ALWAYS, NEVER):
             _weigh([self], 0.0)
         if self.is_chosen or _Process.mode == ALWAYS:
-            with collecting_as_usual():
+            with collecting_now_and_then():
                 compiled: Callable[P, R] = self._compiled()
                 return compiled(*args, **kwargs)
         began = time.thread_time()
