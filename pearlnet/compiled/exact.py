@@ -1,6 +1,7 @@
 """Exact propagation on a tree: one pass towards each component's first vertex, and one away from it."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,19 +20,32 @@ from ..numerics.runs import copy
 from ..rules.firing import fire
 from ..rules.spec import FIRST_CHILD, SLOTS
 from ..system.memory import allowance
+from .large_cliques import SharedFirings, threads_for
 from .threads import cores, in_parallel
 
 _MOST_CELLS_IN_LANES = 2**22  # past this, a copy of the messages for each lane costs more than it saves
 _WORTH_TURNING = 5e4  # steps; a smaller tree is solved whole sooner than it is given another root
 _VISITS_PER_LOOK = 64  # at whether Ctrl-C was pressed
 
+#: The first visit to make and the one to stop before, and whether messages go outwards too. Every vertex is
+#: visited on the way inwards, and again on the way back.
+Tour = tuple[int, int, bool]
+
 
 class ExactSolver:
-    """Answers queries on a graph with no loops."""
+    """Answers queries on a graph with no loops.
 
-    def __init__(self, method: str, graph: Graph) -> None:
+    A single query shares its large cliques among ``threads`` (with None, all the cores), as far as
+    ``max_memory`` leaves room.
+    """
+
+    def __init__(
+        self, method: str, graph: Graph, threads: int | None = 1, max_memory: float = math.inf
+    ) -> None:
         self.method = method
         self.graph = graph
+        self._threads = threads
+        self._max_memory = max_memory
         self._cells = graph.size + 1 + graph.inboxes_size + graph.wiring.widest + graph.wiring.work
 
     def solve(self, findings: Findings) -> Answer:
@@ -51,17 +65,49 @@ class ExactSolver:
         _, memory = self._answer(findings, self.graph.wiring, outwards=True)
         return memory[self.graph.size + 1 :]
 
+    def inwards(self, weights: Floats) -> tuple[Floats, Floats]:
+        """After the pass inwards alone: what each vertex's message summed to, and the inboxes."""
+        memory, _ = self._query(self.graph.wiring, weights, self.graph.size, outwards=False)
+        return memory[: self.graph.size], memory[self.graph.size + 1 :]
+
     def _answer(self, findings: Findings, wiring: Wiring, *, outwards: bool) -> tuple[Answer, Floats]:
         graph = self.graph
         (beliefs, log_scale) = all_weights(graph.model, findings)
-        log_totals = np.empty(1)
-        jit.expect(2 * graph.steps)
-        memory = interruptibly(2 * graph.steps, self._run, 1, wiring, beliefs, log_totals, outwards=outwards)
-        if log_totals[0] == -math.inf:
+        memory, log_total = self._query(wiring, beliefs, 2 * graph.size, outwards=outwards)
+        if log_total == -math.inf:
             raise impossible(graph.model, findings)
-        readout = Readout(findings, beliefs, log_totals.item() + log_scale + graph.families.log_scale)
+        readout = Readout(findings, beliefs, log_total + log_scale + graph.families.log_scale)
         messages = (2 if outwards else 1) * (graph.size - graph.wiring.components)
         return Answer(graph.model, self.method, Status.EXACT, readout, graph, messages), memory
+
+    def _query(self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool) -> tuple[Floats, float]:
+        """Make so many visits for one case, and give the memory and, after all of them, ln P(e)."""
+        graph = self.graph
+        steps = 2 * graph.steps
+        is_compiled = jit.expect(steps)
+        memory = self.memory(1)
+        log_totals = np.zeros(1)
+
+        def visit(start: int, stop: int) -> None:
+            tour = (start, stop, outwards)
+            _one_by_one.run(wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals, tour)
+
+        def visit_all() -> None:
+            spare = self._max_memory - wiring.spec.nbytes - memory.nbytes
+            threads = threads_for(graph, self._threads, spare) if is_compiled else 1
+            done = 0
+            if threads > 1:
+                with SharedFirings(graph, memory, threads) as firings:
+                    for turn, v, lo, hi in _firings_of(firings.large, wiring, visits, outwards=outwards):
+                        visit(done, turn)
+                        is_fired = firings.fire(v, lo, hi, _total_at(v, wiring.homeward[v], turn, graph.size))
+                        done = turn + 1 if is_fired else turn
+                        if abandoned():
+                            return
+            visit(done, visits)
+
+        interruptibly(steps, visit_all)
+        return memory, log_totals.item()
 
     def solve_many(
         self, weights: NDArray[Any], threads: int | None = None, max_memory: float = math.inf
@@ -70,15 +116,25 @@ class ExactSolver:
 
         Every lane of every thread has its own messages, so only as many run as ``max_memory`` allows.
         """
+        graph = self.graph
         cases = len(weights)
-        steps = 2 * self.graph.steps
+        steps = 2 * graph.steps
         beliefs = np.empty(weights.shape)
         log_totals = np.empty(cases)
         threads = self.threads_in_lanes(cases, threads, max_memory)
 
         def solve(lo: int, hi: int) -> None:
             beliefs[lo:hi] = weights[lo:hi]
-            self._run(LANES if threads else 1, self.graph.wiring, beliefs[lo:hi].ravel(), log_totals[lo:hi])
+            kernel = _side_by_side if threads else _one_by_one
+            kernel.run(
+                graph.wiring,
+                graph.table_at,
+                graph.families.tables,
+                self.memory(LANES if threads else 1),
+                beliefs[lo:hi].ravel(),
+                log_totals[lo:hi],
+                (0, 2 * graph.size, True),
+            )
             beliefs[lo:hi] = unpack(beliefs[lo:hi])
 
         try:
@@ -87,7 +143,7 @@ class ExactSolver:
             if not threads:
                 raise
             return self.solve_many(weights, max_memory=0)
-        return beliefs, log_totals + self.graph.families.log_scale
+        return beliefs, log_totals + graph.families.log_scale
 
     def threads_in_lanes(self, cases: int, threads: int | None, max_memory: float) -> int:
         """How many threads can solve these cases side by side. With 0 they go one by one."""
@@ -105,15 +161,18 @@ class ExactSolver:
         memory[: lanes * (graph.size + 1 + graph.inboxes_size)] = 1.0
         return memory
 
-    def _run(
-        self, lanes: int, wiring: Wiring, beliefs: Floats, log_totals: Floats, *, outwards: bool = True
-    ) -> Floats:
-        """Turn some cases' weights into beliefs, and return the memory as the last case left it."""
-        graph = self.graph
-        memory = self.memory(lanes)
-        kernel = _one_by_one if lanes == 1 else _side_by_side
-        kernel.run(wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals, outwards)
-        return memory
+
+def _firings_of(
+    vertices: Ints, wiring: Wiring, visits: int, *, outwards: bool
+) -> Iterator[tuple[int, int, int, int]]:
+    """In order, each of the first visits that fires one of these vertices, with the vertex and its slots."""
+    size = len(wiring.walk)
+    places = np.flatnonzero(np.isin(wiring.walk, vertices))
+    for visit in np.append(size - 1 - places[::-1], size + places).tolist():
+        v = _visited(wiring.walk, visit, size)
+        lo, hi = _slots_to_fire(wiring.spec[wiring.spec_at[v] :], wiring.homeward[v], visit < size, outwards)
+        if lo < hi and visit < visits:
+            yield visit, v, int(lo), int(hi)
 
 
 def _rooted_at(wiring: Wiring, root: int) -> Wiring:
@@ -139,9 +198,9 @@ def _one_by_one(
     memory: Floats,
     beliefs: Floats,
     log_totals: Floats,
-    outwards: bool,
+    tour: Tour,
 ) -> None:
-    solve_in_lanes(wiring, ints(table_at), plain(tables), plain(memory), beliefs, log_totals, outwards)
+    solve_in_lanes(wiring, ints(table_at), plain(tables), plain(memory), beliefs, log_totals, tour)
 
 
 @jit.Kernel
@@ -152,9 +211,9 @@ def _side_by_side(
     memory: Floats,
     beliefs: Floats,
     log_totals: Floats,
-    outwards: bool,
+    tour: Tour,
 ) -> None:
-    solve_in_lanes(wiring, ints(table_at), shared(tables), lanes(memory), beliefs, log_totals, outwards)
+    solve_in_lanes(wiring, ints(table_at), shared(tables), lanes(memory), beliefs, log_totals, tour)
 
 
 @jit.inlined
@@ -165,12 +224,14 @@ def solve_in_lanes(
     memory: Cells,
     beliefs: Floats,
     log_totals: Floats,
-    outwards: bool,
+    tour: Tour,
 ) -> None:
     """Solve as many cases at a time as ``memory`` has lanes. It holds totals, inboxes, an output and work.
 
     Without the pass ``outwards``, only the first vertex of each component gets its beliefs.
+    The weights in ``beliefs`` are read before the first visit, and overwritten after the last.
     """
+    start, stop, outwards = tour
     specs = ints(wiring.spec)
     spec_at = ints(wiring.spec_at)
     slot_at = ints(wiring.slot_at)
@@ -191,34 +252,45 @@ def solve_in_lanes(
     rows = reals(beliefs)
     for first in range(0, len(log_totals), count):
         cases = min(count, len(log_totals) - first)
-        for lane in range(cases):
+        for lane in range(cases if start == 0 else 0):
             for state in range(states):
                 raw[evidence_at[state] * count + lane] = rows[(first + lane) * states + state]
-        for visit in range(2 * vertices):
+        for visit in range(start, stop):
             if visit % _VISITS_PER_LOOK == _VISITS_PER_LOOK - 1 and abandoned():
                 return
-            inward = visit < vertices
-            v = walk[vertices - 1 - visit if inward else visit - vertices]
+            v = _visited(walk, visit, vertices)
             spec = specs[spec_at[v] :]
-            home = homeward[v]
-            first_slot = slot_at[v]
-            if (home == 0) if inward else (home > 0 and not outwards):
+            lo, hi = _slots_to_fire(spec, homeward[v], visit < vertices, outwards)
+            if lo == hi:
                 continue
-            if inward:
-                lo, hi = home, home + 1
-            elif not outwards:
-                lo, hi = 0, spec[FIRST_CHILD]
-            else:  # the homeward message is known already, and is left out if it comes last
-                lo, hi = 0, home if 0 < home == spec[SLOTS] - 1 else spec[SLOTS]
-            total = memory[v if inward or home == 0 else vertices :]
+            first_slot = slot_at[v]
+            total = memory[_total_at(v, homeward[v], visit, vertices) :]
             fire(spec, tables[table_at[v] :], inboxes[cell_at[first_slot] :], out, total, work, lo, hi, 0.0)
             for slot in range(first_slot + lo, first_slot + hi):
                 source = out[cell_at[slot] - cell_at[first_slot] :]
                 copy(inboxes[target[slot] :], source, 0, cell_at[slot + 1] - cell_at[slot])
-        for lane in range(cases):
+        for lane in range(cases if stop == 2 * vertices else 0):
             for state in range(states):
                 rows[(first + lane) * states + state] = raw[(cells + state) * count + lane]
             log_totals[first + lane] = _log_product(reals(memory)[lane:], vertices, count)
+
+
+def _visited(walk: Cells, visit: int, vertices: int) -> int:
+    return int(walk[vertices - 1 - visit if visit < vertices else visit - vertices])
+
+
+def _slots_to_fire(spec: Cells, home: int, inward: bool, outwards: bool) -> tuple[int, int]:
+    if inward:
+        return home, home + 1 if home else 0
+    if not outwards:
+        return 0, 0 if home else spec[FIRST_CHILD]
+    # The homeward message is known already, and is left out if it comes last.
+    return 0, home if 0 < home == spec[SLOTS] - 1 else spec[SLOTS]
+
+
+def _total_at(vertex: int, home: int, visit: int, vertices: int) -> int:
+    """Where a firing's total is kept. Only a vertex's first counts towards P(e), so the rest share a cell."""
+    return vertex if visit < vertices or home == 0 else vertices
 
 
 def _log_product(totals: Cells, count: int, stride: int) -> float:

@@ -109,9 +109,8 @@ def _add(
     inboxes = reals(memory[len(wiring.walk) + 1 :])
     for first in range(0, len(logs), count):
         group = logs[first : first + count]
-        solve_in_lanes(
-            wiring, table_at, tables, memory, weights[first * len(wiring.evidence_at) :], group, True
-        )
+        own_weights = weights[first * len(wiring.evidence_at) :]
+        solve_in_lanes(wiring, table_at, tables, memory, own_weights, group, (0, 2 * len(wiring.walk), True))
         for lane in range(len(group)):
             for i in range(listeners if group[lane] > -math.inf else 0):
                 heard = inboxes[heard_at[i] * count + lane :]

@@ -12,6 +12,7 @@ from ..numerics.runs import COLUMNS, LISTS, ROWS, count_on
 from ..rules.clique import (
     BELOW,
     BY_MAX,
+    CELLS,
     FIRST,
     LEFT,
     OFFSETS,
@@ -23,6 +24,7 @@ from ..rules.clique import (
     RIGHT,
     SHELVES,
     slot_bits,
+    tail_of,
 )
 from ..rules.spec import AT, SCRATCH, SLOTS
 
@@ -33,8 +35,9 @@ _UNCUT = 4096  # the most entries of a cluster that is one block
 # operands within _CACHED cells, so that the blocks which go abreast fit the second-level cache.
 _SHORT = 128
 _LONG = 32768
+_SHORTEST = 32  # will do, if the next axis alone would make the block too long
 _CACHED = 2048
-_SHELF = 256  # blocks
+_SHELF = 512  # blocks
 _ROW = 24  # a grid's row takes axes until it has this many columns
 _CHOICE = 32  # the factors among which a product is chosen, so that a hub is planned in linear time
 
@@ -45,8 +48,11 @@ def spec_room(cards: Ints, variables: Ints, operands: int) -> int:
     for v in variables:
         entries = entries * cards[v]
         most = max(most, cards[v])
-    block = min(entries, max(_LONG, _SHORT * most))
-    blocks = 0 if entries <= _UNCUT else min(entries // _SHORT, _SHELF * most) + entries // _SHORT // _SHELF
+    block = min(entries, max(_LONG, _SHORTEST * most))
+    shortest = _SHORT if _SHORT * most <= min(_LONG, entries // LANES) else _SHORTEST
+    blocks = (
+        0 if entries <= _UNCUT else min(entries // shortest, _SHELF * most) + entries // shortest // _SHELF
+    )
     grid = LISTS + 3 * (min(block, _ROW * most) + block // _ROW + 1)
     places = block if entries <= _UNCUT else min(block, max(_CACHED, _SHORT * most))
     return int(AT + 1 + RECORDS + operands * (2 + 2 * RECORD + places + blocks + LANES + grid))
@@ -115,7 +121,7 @@ def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
     scopes = states[axes:]
     strides = scopes[2 * operands :]
     work = strides[operands * (axes + 1) :]
-    tail = spec[AT + spec[SLOTS] + 1 :]
+    tail = tail_of(spec)
     records = tail[RECORDS:]
     every = (1 << axes) - 1
     block = (
@@ -150,8 +156,8 @@ def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
     for j in range(operands, 2 * operands - 1):
         records[j * RECORD + OFFSETS] = end
         end += _write_grid(spec[end:], records, j, states, scopes, work)
-    cells = 2 * records[(2 * operands - 1) * RECORD + FIRST]
-    spec[SCRATCH] = cells if block == every else LANES * (cells + 1)
+    tail[CELLS] = records[(2 * operands - 1) * RECORD + FIRST]
+    spec[SCRATCH] = 2 * tail[CELLS] if block == every else LANES * (2 * tail[CELLS] + 1)
     return int(end)
 
 
@@ -173,7 +179,9 @@ def _choose_block(states: Cells, axes: int, scopes: Cells, operands: int, sizes:
                 least = affected
         entries = _entries(states, block)
         cells += least * (states[best] - 1)
-        if entries >= _SHORT and (entries * states[best] > longest or cells > _CACHED):
+        if (entries >= _SHORTEST and entries * states[best] > longest) or (
+            entries >= _SHORT and cells > _CACHED
+        ):
             break
         block += 1 << best
         for j in range(operands):

@@ -1,8 +1,8 @@
 """The most probable explanation, by max-product on a junction tree.
 
-The cliques run their usual rule on numbers whose ``+`` takes the larger. Messages go inwards once.
-States are then chosen outwards, one slot at a time and each given the choices before it, because
-states that are each best on their own need not go together when there are ties.
+The cliques run their usual rule with maxima for sums, and messages go inwards once. Then, from the root
+outwards, each clique finds its best entry and tells its children which of their states that has. States
+that are each best on their own would not do, because they need not go together when there are ties.
 """
 
 import math
@@ -13,9 +13,10 @@ from typing import Unpack
 import numpy as np
 
 from ..answer import Status
+from ..compiled.exact import ExactSolver
 from ..errors import OptionError
-from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
+from ..graphs.graph import Wiring
 from ..graphs.junction.junction_tree import junction_tree
 from ..model.clash import impossible
 from ..model.evidence import Evidence, all_weights, check_evidence
@@ -23,18 +24,19 @@ from ..model.network import BaseNetwork, frozen
 from ..model.pruning import needed_for
 from ..model.separation import Names, numbers_of
 from ..numerics import jit
-from ..numerics.arrays import Floats, Ints, starts
-from ..numerics.cells import Cells, highest, ints, maximising, plain, unrounded
+from ..numerics.arrays import Floats, Ints
+from ..numerics.cells import ints, number, plain
 from ..numerics.interrupts import abandoned, interruptibly
 from ..numerics.packing import logs_of
-from ..options import InferOptions
-from ..rules.firing import compute
-from ..rules.spec import FIRST_CHILD
+from ..numerics.runs import fill
+from ..options import InferOptions, Settings
+from ..rules.best_entry import best_entry
+from ..rules.clique import BY_MAX, OPERANDS, tails_at
+from ..system.collector import collecting_rarely
 from ..system.memory import within_memory
 from .loopy_most_probable import loopy_most_probable, settings_for
 from .summing_out import summed_onto
 
-_STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
 _ADVICE = 'observe more variables, or use the method "loopy", which is approximate'
 
 
@@ -55,6 +57,7 @@ class MostProbable:
 
 
 @within_memory
+@collecting_rarely
 def most_probable(
     net: BaseNetwork,
     evidence: Evidence | None = None,
@@ -91,137 +94,54 @@ def most_probable(
         left,
         families=families,
         max_memory=settings.max_memory,
-        copies=2,
         advice=_ADVICE if variables is None else "observe more variables, or ask about fewer",
     )
     weights, log_scale = all_weights(model, left)
-    states, logs = interruptibly(_STEPS_PER_WIDE * graph.steps, _max_product, graph, weights)
+    states, logs = _max_product(graph, weights, settings)
     if -math.inf in logs:
         raise impossible(model, findings)
-    log_probability = math.fsum(logs) + log_scale + graph.families.log_scale
-    labels = {model.names[v]: model.variables[v].states[states[v]] for v in numbers_of(model, names)}
+    log_probability = math.fsum(logs.tolist()) + log_scale + graph.families.log_scale
+    numbers = {name: model.numbers[name] for name in names}
+    labels = {name: model.variables[v].states[states[v]] for name, v in numbers.items()}
     return MostProbable(labels, log_probability)
 
 
-def _max_product(graph: ClusterGraph, weights: Floats) -> tuple[list[int], Floats]:
+def _max_product(graph: ClusterGraph, weights: Floats, settings: Settings) -> tuple[list[int], Floats]:
     """Each variable's state, and each vertex's share of the log of the maximum."""
     wiring = graph.wiring
-    inboxes = np.ones(graph.inboxes_size)
-    peaks = np.ones(graph.size)
-    inboxes[wiring.evidence_at] = weights
-    slots = [graph.slot_variables(slot) for slot in range(len(wiring.peer))]
-    over_at = starts(np.array([len(variables) for variables in slots], np.int64))
-    over = np.array([v for variables in slots for v in variables], np.int64)
-    states = graph.clusters.fixed.copy()
-    jit.expect(_STEPS_PER_WIDE * graph.steps)
-    _inwards_and_outwards.run(
-        wiring.spec,
-        wiring.spec_at,
-        wiring.slot_at,
-        wiring.cell_at,
-        wiring.target,
-        wiring.walk,
-        wiring.homeward,
-        over_at,
-        over,
-        graph.families.cards,
-        graph.families.tables,
-        inboxes,
-        np.empty(1 + wiring.widest),
-        np.empty(wiring.work),
-        peaks,
-        states,
+    tails = tails_at(wiring.spec, wiring.spec_at)
+    wiring.spec[tails + BY_MAX] = 1
+    totals, memory = ExactSolver("junction-tree", graph, settings.threads, settings.max_memory).inwards(
+        weights
     )
-    return states.tolist(), logs_of(peaks)
+    chosen = np.empty(2 * wiring.spec[tails + OPERANDS].max(initial=0), np.int64)
+    interruptibly(graph.steps, _choose_outwards.run, wiring, graph.families.tables, memory, totals, chosen)
+    state_at = np.asarray(graph.model.state_at)
+    believed = np.flatnonzero(memory[graph.cells : graph.inboxes_size - 1])
+    variables = state_at.searchsorted(believed, "right") - 1
+    states = np.zeros(len(state_at) - 1, np.int64)
+    states[variables] = believed - state_at[variables]
+    return states.tolist(), logs_of(totals)
 
 
 @jit.Kernel
-def _inwards_and_outwards(
-    spec: Ints,
-    spec_at: Ints,
-    slot_at: Ints,
-    cell_at: Ints,
-    target: Ints,
-    walk: Ints,
-    homeward: Ints,
-    over_at: Ints,
-    over: Ints,
-    cards: Ints,
-    tables: Floats,
-    inboxes: Floats,
-    output: Floats,
-    work: Floats,
-    peaks: Floats,
-    states: Ints,
-) -> None:
-    """Fill in the FREE ``states``, and the peak of each vertex's inward message before normalising."""
-    table = maximising(tables)
-    heard = maximising(inboxes)
-    total = maximising(output)
-    out = maximising(output[1:])
-    scratch = unrounded(plain(work), out)
-    for vertex in walk[::-1]:
+def _choose_outwards(wiring: Wiring, tables: Floats, memory: Floats, totals: Floats, chosen: Ints) -> None:
+    """Send through every slot that its variables are in their best states. A root's total is its best entry.
+
+    ``memory`` holds the inboxes, and then room to work.
+    """
+    inboxes = plain(memory)
+    work = inboxes[wiring.cell_at[-1] + len(wiring.evidence_at) + 1 :]
+    cell_at = ints(wiring.cell_at)
+    for vertex in wiring.walk:
         if abandoned():
             return
-        own = ints(spec)[spec_at[vertex] :]
-        first = slot_at[vertex]
-        home = homeward[vertex]
-        compute(own, table, heard[cell_at[first] :], out, total, scratch, home, home + 1, 0.0)
-        peaks[vertex] = output[0]
-        sent = 1 + cell_at[first + home] - cell_at[first]
-        for i in range(cell_at[first + home + 1] - cell_at[first + home] if home else 0):
-            inboxes[target[first + home] + i] = output[sent + i]
-    for vertex in walk:
-        if abandoned():
-            return
-        own = ints(spec)[spec_at[vertex] :]
-        first = slot_at[vertex]
-        home = homeward[vertex]
-        if home:
-            slot = first + home
-            _clamp(
-                inboxes[cell_at[slot] : cell_at[slot + 1]],
-                over[over_at[slot] : over_at[slot + 1]],
-                cards,
-                states,
-            )
-        for slot in range(first, slot_at[vertex + 1]):
-            variables = over[over_at[slot] : over_at[slot + 1]]
-            lo = slot - first
-            if _any_free(variables, states):
-                compute(own, table, heard[cell_at[first] :], out, total, scratch, lo, lo + 1, 0.0)
-                said = out[cell_at[slot] - cell_at[first] :]
-                size = cell_at[slot + 1] - cell_at[slot]
-                best = _best(said, heard[cell_at[slot] :], size, lo >= own[FIRST_CHILD])
-                for v in variables[::-1]:
-                    states[v] = best % cards[v]
-                    best = best // cards[v]
-                _clamp(inboxes[cell_at[slot] : cell_at[slot + 1]], variables, cards, states)
-
-
-def _any_free(variables: Ints, states: Ints) -> bool:
-    free = False
-    for v in variables:
-        free = free or states[v] == FREE
-    return free
-
-
-def _best(said: Cells, heard: Cells, size: int, is_port: bool) -> int:
-    """The first cell with the highest max-marginal. A belief already includes its slot's evidence."""
-    best = 0
-    peak = 0.0
-    for i in range(size):
-        value = highest(said[i] * heard[i] if is_port else said[i])
-        if value > peak:
-            best = i
-            peak = value
-    return best
-
-
-def _clamp(cells: Floats, variables: Ints, cards: Ints, states: Ints) -> None:
-    """Let a slot hear that its variables are in their chosen states."""
-    chosen = 0
-    for v in variables:
-        chosen = chosen * cards[v] + states[v]
-    for i in range(len(cells)):
-        cells[i] = 1.0 if i == chosen else 0.0
+        first = wiring.slot_at[vertex]
+        spec = ints(wiring.spec)[wiring.spec_at[vertex] :]
+        peak = best_entry(spec, plain(tables), inboxes[cell_at[first] :], work, ints(chosen))
+        if wiring.homeward[vertex] == 0:
+            totals[vertex] = peak
+        for slot in range(first, wiring.slot_at[vertex + 1]):
+            told = inboxes[wiring.target[slot] :]
+            fill(told, 0.0, 0, cell_at[slot + 1] - cell_at[slot])
+            told[chosen[slot - first]] = number(told, 1.0)

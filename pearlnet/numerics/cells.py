@@ -8,17 +8,16 @@ with ``*``, ``+``, ``/`` and the functions below. The kind of cells it is handed
 ``lanes``       ``LANES`` doubles at once, one vector instruction per operation (compiled only)
 ``shared``      one double, read into every lane (compiled only)
 ``widened``     packed doubles, read as numbers that cannot underflow
-``maximising``  the same, with ``+`` taking the larger: max-product
 ==============  =====================================================================================
 
 ``lowering`` gives each of these its compiled form. There, a plain product of non-zero numbers stops
 at ``TINY`` rather than reach zero; here, it abandons the attempt (see ``unless_underflow``).
-Either way a zero is a true zero.
+Either way a zero is a true zero. ``runs`` adds words for whole runs of cells.
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -30,6 +29,7 @@ LANES = 8
 Cells = Any
 Number = Any
 P = ParamSpec("P")
+R = TypeVar("R", bound=float)
 
 
 class _Wide:
@@ -39,31 +39,23 @@ class _Wide:
         self.pair = pair
 
     def __mul__(self, other: "_Wide") -> "_Wide":
-        return type(self)(wide.multiply(self.pair, other.pair))
+        return _Wide(wide.multiply(self.pair, other.pair))
 
     def __truediv__(self, other: "_Wide") -> "_Wide":
-        return type(self)(wide.divide(self.pair, other.pair))
+        return _Wide(wide.divide(self.pair, other.pair))
 
     def __add__(self, other: "_Wide") -> "_Wide":
-        return type(self)(wide.add(self.pair, other.pair))
-
-
-class _WideMax(_Wide):
-    __slots__ = ()
-
-    def __add__(self, other: _Wide) -> _Wide:
-        return type(self)(wide.larger(self.pair, other.pair))
+        return _Wide(wide.add(self.pair, other.pair))
 
 
 class _PackedCells:
-    def __init__(self, array: Floats, kind: type[_Wide]) -> None:
+    def __init__(self, array: Floats) -> None:
         self.array = array
-        self.kind = kind
 
     def __getitem__(self, i: int | slice) -> Any:
         if isinstance(i, slice):
-            return type(self)(self.array[i], self.kind)
-        return self.kind(wide.from_packed(self.array.item(i)))
+            return type(self)(self.array[i])
+        return _Wide(wide.from_packed(self.array.item(i)))
 
     def __setitem__(self, i: int, value: _Wide) -> None:
         self.array[i] = wide.to_packed(value.pair)
@@ -72,8 +64,8 @@ class _PackedCells:
 class _PairCells(_PackedCells):
     def __getitem__(self, i: int | slice) -> Any:
         if isinstance(i, slice):
-            return type(self)(self.array[2 * i.start :], self.kind)
-        return self.kind((self.array.item(2 * i), self.array.item(2 * i + 1)))
+            return type(self)(self.array[2 * i.start :])
+        return _Wide((self.array.item(2 * i), self.array.item(2 * i + 1)))
 
     def __setitem__(self, i: int, value: _Wide) -> None:
         self.array[2 * i], self.array[2 * i + 1] = value.pair
@@ -139,33 +131,29 @@ def abreast(cells: Cells) -> Cells:
 
 def widened(cells: Cells, lane: int) -> Cells:
     """One lane of plain, shared or lane cells, as numbers that cannot underflow."""
-    return _PackedCells(cells, _Wide)
-
-
-def maximising(array: Floats) -> Cells:
-    return _PackedCells(array, _WideMax)
+    return _PackedCells(cells)
 
 
 def unrounded(work: Cells, like: Cells) -> Cells:
-    """Scratch cells for the numbers of ``like``, which is widened or maximising. Each takes two doubles."""
-    return _PairCells(work, like.kind)
+    """Scratch cells for the numbers of ``like``, which is widened. Each takes two doubles."""
+    return _PairCells(work)
 
 
 def number(cells: Cells, value: float) -> Number:
     """A constant of the kind that ``cells`` hold."""
-    return cells.kind(wide.from_packed(value)) if isinstance(cells, _PackedCells) else np.float64(value)
+    return _Wide(wide.from_packed(value)) if isinstance(cells, _PackedCells) else np.float64(value)
 
 
 def larger(a: Number, b: Number) -> Number:
-    return type(a)(wide.larger(a.pair, b.pair)) if isinstance(a, _Wide) else a if a > b else b
+    return _Wide(wide.larger(a.pair, b.pair)) if isinstance(a, _Wide) else a if a > b else b
 
 
 def smaller(a: Number, b: Number) -> Number:
-    return type(a)(wide.smaller(a.pair, b.pair)) if isinstance(a, _Wide) else a if a < b else b
+    return _Wide(wide.smaller(a.pair, b.pair)) if isinstance(a, _Wide) else a if a < b else b
 
 
 def distance(a: Number, b: Number) -> Number:
-    return type(a)(wide.distance(a.pair, b.pair)) if isinstance(a, _Wide) else abs(a - b)
+    return _Wide(wide.distance(a.pair, b.pair)) if isinstance(a, _Wide) else abs(a - b)
 
 
 def if_zero(test: Number, then: Number, otherwise: Number) -> Number:
@@ -183,15 +171,23 @@ def lowest(a: Number) -> float:
     return highest(a)
 
 
-def unless_underflow(attempt: Callable[P, bool]) -> Callable[P, bool]:
-    """Make an attempt report failure if a plain number underflows. The compiler sees through this."""
+def keep_small() -> None:
+    """Tell the compiler that this function's loops would gain nothing from being unrolled or vectorised."""
+
+
+def keep_apart() -> None:
+    """Tell the compiler not to copy this function into its callers."""
+
+
+def unless_underflow(attempt: Callable[P, R]) -> Callable[P, R]:
+    """Make an attempt return False, or zero, if a plain number underflows. The compiler sees through this."""
 
     @functools.wraps(attempt)
-    def guarded(*args: P.args, **kwargs: P.kwargs) -> bool:
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             with np.errstate(under="raise"):
                 return attempt(*args, **kwargs)
         except FloatingPointError:
-            return False
+            return cast(R, False)
 
     return guarded

@@ -50,11 +50,11 @@ register_jitable(wide.aligned)
 _ONE = NumberType("plain", _DOUBLE)
 _MANY = NumberType("lanes", _VECTOR)
 _UNGUARDED = NumberType("unguarded", _VECTOR)
-_WIDE, _MAX = (NumberType(name, ir.ArrayType(_DOUBLE, 2)) for name in ("wide", "max"))
+_WIDE = NumberType("wide", ir.ArrayType(_DOUBLE, 2))
 _PLAIN_CELLS = CellsType("plain", _ONE, _DOUBLE)
 _LANE_CELLS = CellsType("lanes", _MANY, _VECTOR)
 _WIDENED = CellsType("widened", _WIDE, _DOUBLE, packed=True)
-_UNROUNDED = {kind: CellsType(f"unrounded_{kind.name}", kind, kind.machine) for kind in (_WIDE, _MAX)}
+_UNROUNDED = CellsType("unrounded", _WIDE, _WIDE.machine)
 
 PRIMITIVES: set[Callable[..., Any]] = set()
 
@@ -67,7 +67,7 @@ class _Site:
         self.builder = builder
         self.types = signature.args
         self.result = signature.return_type
-        if self.result in (_WIDE, _MAX) and "optsize" not in builder.function.attributes:
+        if self.result == _WIDE and "optsize" not in builder.function.attributes:
             builder.function.attributes.add("optsize")  # seldom run, so not worth the time to unroll
 
     def pointer(self, value: Any) -> Any:
@@ -99,7 +99,7 @@ class _Site:
         return self.context.compile_internal(self.builder, function, signature, args)
 
     def from_double(self, kind: Any, value: Any) -> Any:
-        if kind in (_WIDE, _MAX):
+        if kind == _WIDE:
             return self.call(wide.from_packed, _PAIR, value)
         if kind not in (_MANY, _UNGUARDED):
             return value
@@ -142,7 +142,6 @@ for _source in (types.Array, CellsType):
     _view(cells.plain, _source, _PLAIN_CELLS)
     _view(cells.lanes, _source, _LANE_CELLS)
 _view(cells.shared, types.Array, CellsType("shared", _MANY, _DOUBLE))
-_view(cells.maximising, types.Array, CellsType("maximising", _MAX, _DOUBLE, packed=True))
 
 
 _EVENS = CellsType("even", types.int64, _INDEX)
@@ -156,7 +155,7 @@ def _without_guard(kind: CellsType) -> CellsType:
 _primitive(cells.unguarded, CellsType, 1, _without_guard)(lambda site, source: source)
 
 
-@_primitive(cells.unrounded, CellsType, 2, lambda work, like: _UNROUNDED[like.item])
+@_primitive(cells.unrounded, CellsType, 2, lambda work, like: _UNROUNDED)
 def _unrounded(site: _Site, work: Any, like: Any) -> Any:
     return site.cells(site.pointer(work), None)
 
@@ -222,16 +221,16 @@ def _number(site: _Site, like: Any, value: Any) -> Any:
 
 @_primitive(cells.if_zero, NumberType, 3, lambda test, then, otherwise: test)
 def _if_zero(site: _Site, test: Any, then: Any, otherwise: Any) -> Any:
-    if site.result in (_WIDE, _MAX):
+    if site.result == _WIDE:
         test = site.builder.extract_value(test, 0)
     return site.builder.select(site.builder.fcmp_ordered("==", test, test.type(None)), then, otherwise)
 
 
-def _arithmetic(functions: list[Any], on_doubles: Any, on_pairs: Any, on_max: Any = None) -> None:
+def _arithmetic(functions: list[Any], on_doubles: Any, on_pairs: Any) -> None:
     def emit(site: _Site, a: Any, b: Any) -> Any:
         if site.result in (_ONE, _MANY, _UNGUARDED):
             return on_doubles(site, a, b)
-        return site.call((site.result == _MAX and on_max) or on_pairs, _PAIR, a, b)
+        return site.call(on_pairs, _PAIR, a, b)
 
     for function in functions:
         _primitive(function, NumberType, 2, lambda a, b: a if a == b else None)(emit)
@@ -250,7 +249,7 @@ def _distance(site: _Site, a: Any, b: Any) -> Any:
 
 
 _arithmetic([operator.mul, operator.imul], _product, wide.multiply)
-_arithmetic([operator.add, operator.iadd], lambda site, a, b: site.builder.fadd(a, b), wide.add, wide.larger)
+_arithmetic([operator.add, operator.iadd], lambda site, a, b: site.builder.fadd(a, b), wide.add)
 _arithmetic([operator.truediv], lambda site, a, b: site.builder.fdiv(a, b), wide.divide)
 _arithmetic([cells.distance], _distance, wide.distance)
 _arithmetic([cells.larger], lambda site, a, b: site.pick(">", a, b), wide.larger)
@@ -272,6 +271,21 @@ def _across_lanes(function: Any, comparison: str) -> None:
 
 _across_lanes(cells.highest, ">")
 _across_lanes(cells.lowest, "<")
+
+
+def _hint(function: Callable[[], None], attribute: str, instead_of: str | None = None) -> None:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.function.attributes.discard(instead_of)
+        builder.function.attributes.add(attribute)
+        return context.get_dummy_value()
+
+    PRIMITIVES.add(function)
+    type_callable(function)(lambda context: lambda: types.none)
+    lower_builtin(function)(emit)
+
+
+_hint(cells.keep_small, "optsize")
+_hint(cells.keep_apart, "noinline", instead_of="alwaysinline")
 
 
 _FLAG_KEY = "pearlnet_flag_key"  # a symbol rather than an address, which could not be cached

@@ -14,21 +14,32 @@ The spec's tail is a header, a record for each factor and one to close them, and
 A block's offset in an operand is that of its *shelf*, plus that of its position on the shelf.
 """
 
-from ..numerics.cells import Cells, abreast, blocks_abreast, on_a_line
+from ..numerics.arrays import Ints
+from ..numerics.cells import Cells, abreast, blocks_abreast, keep_apart, on_a_line
 from ..numerics.interrupts import abandoned
 from ..numerics.runs import add_blocks, contract, fill, gather, gather_blocks, scatter
 from .spec import AT, SLOTS
 
-#: The header. With BY_MAX, every sum is a maximum. PLACES points to where, in the inbox or the tables, each
-#: cell of each operand lies for the first block.
-OPERANDS, SHELVES, ON_A_SHELF, BY_MAX, PLACES, RECORDS = range(6)
+#: The header. The factors of one block have so many CELLS in all. With BY_MAX, every sum is a maximum.
+#: PLACES points to where, in the inbox or the tables, each cell of each operand lies for the first block.
+OPERANDS, CELLS, SHELVES, ON_A_SHELF, BY_MAX, PLACES, RECORDS = range(7)
 #: A record. FIRST is the factor's first cell in the scratch, and BELOW has a bit for each slot below it.
 #: OFFSETS points to a product's grid, or to an operand's offsets for the shelves and then for the positions.
 FIRST, BELOW, LEFT, RIGHT, OFFSETS, RECORD = range(6)
 #: The order of the three factors in a product's grid.
-_PRODUCT, _LEFT, _RIGHT = range(3)
+OF_PRODUCT, OF_LEFT, OF_RIGHT = range(3)
 
 _LAST_BIT = 61  # which all later slots share
+ANY_SLOT = 1 << _LAST_BIT  #: if this is wanted, every inside is worked out
+
+
+def tail_of(spec: Cells) -> Cells:
+    return spec[AT + spec[SLOTS] + 1 :]
+
+
+def tails_at(specs: Ints, spec_at: Ints) -> Ints:
+    """Where the tail of each of a graph's specs begins."""
+    return spec_at[:-1] + AT + specs[spec_at[:-1] + SLOTS] + 1
 
 
 def slot_bits(lo: int, hi: int) -> int:
@@ -40,16 +51,13 @@ def clique_rule(
     spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cells, lo: int, hi: int
 ) -> None:
     """For slots ``lo`` to ``hi``, put in ``out`` the product of all but the slot's own input."""
-    tail = spec[AT + spec[SLOTS] + 1 :]
-    records = tail[RECORDS:]
+    keep_apart()
+    tail = tail_of(spec)
+    wanted = slot_bits(lo, hi)
     if tail[SHELVES] * tail[ON_A_SHELF] == 1:
-        places = spec[tail[PLACES] :]
-        heard = spec[AT + spec[SLOTS]]
-        outside = scratch[records[(2 * tail[OPERANDS] - 1) * RECORD + FIRST] :]
-        gather(scratch, inbox, places, 0, heard)
-        gather(scratch, table, places, heard, records[tail[OPERANDS] * RECORD + FIRST])
-        _both_passes(spec, scratch, outside, slot_bits(lo, hi))
-        scatter(outside, out, places, spec[AT + lo], spec[AT + hi])
+        go_up_whole(spec, table, inbox, scratch, wanted)
+        _go_down(spec, scratch, wanted)
+        scatter(scratch[tail[CELLS] :], out, spec[tail[PLACES] :], spec[AT + lo], spec[AT + hi])
         return
 
     packed = on_a_line(scratch)
@@ -58,21 +66,29 @@ def clique_rule(
         for position in range(0, tail[ON_A_SHELF], blocks_abreast(packed)):
             if abandoned():
                 return
-            work_out_blocks(spec, table, inbox, packed, lo, hi, shelf, position)
-            outside = packed[records[(2 * tail[OPERANDS] - 1) * RECORD + FIRST] * blocks_abreast(packed) :]
-            add_to_messages(spec, outside, out, lo, hi, shelf, position)
+            outside = outsides(spec, table, inbox, packed, wanted, shelf, position)
+            for slot in range(lo, hi):
+                add_to_message(spec, outside, out, slot, shelf, position, 0, 1)
 
 
-def work_out_blocks(
-    spec: Cells, table: Cells, inbox: Cells, packed: Cells, lo: int, hi: int, shelf: int, position: int
-) -> None:
-    """Make both passes for the blocks that go abreast from this position on."""
-    tail = spec[AT + spec[SLOTS] + 1 :]
-    records = tail[RECORDS:]
+def go_up_whole(spec: Cells, table: Cells, inbox: Cells, inside: Cells, wanted: int) -> None:
+    """Work out the insides that the ``wanted`` slots need, in a clique that is one block."""
+    tail = tail_of(spec)
     places = spec[tail[PLACES] :]
-    wanted = slot_bits(lo, hi)
+    heard = spec[AT + spec[SLOTS]]
+    gather(inside, inbox, places, 0, heard)
+    gather(inside, table, places, heard, tail[RECORDS + tail[OPERANDS] * RECORD + FIRST])
+    _go_up(spec, inside, wanted)
+
+
+def go_up_abreast(
+    spec: Cells, table: Cells, inbox: Cells, packed: Cells, wanted: int, shelf: int, position: int
+) -> None:
+    """The same for the blocks that go abreast from this position on."""
+    tail = tail_of(spec)
+    places = spec[tail[PLACES] :]
     for j in range(tail[OPERANDS]):
-        record = records[j * RECORD :]
+        record = tail[RECORDS + j * RECORD :]
         offsets = spec[record[OFFSETS] :]
         blocks = offsets[tail[SHELVES] + position :]
         start = record[FIRST]
@@ -81,50 +97,68 @@ def work_out_blocks(
             gather_blocks(packed, table[offsets[shelf] :], blocks, places, start, stop)
         elif _is_needed(record[BELOW], wanted):
             gather_blocks(packed, inbox[offsets[shelf] :], blocks, places, start, stop)
-    inside = abreast(packed)
-    _both_passes(spec, inside, inside[records[(2 * tail[OPERANDS] - 1) * RECORD + FIRST] :], wanted)
+    _go_up(spec, abreast(packed), wanted)
 
 
-def add_to_messages(
-    spec: Cells, outside: Cells, out: Cells, lo: int, hi: int, shelf: int, position: int
+def outsides(
+    spec: Cells, table: Cells, inbox: Cells, packed: Cells, wanted: int, shelf: int, position: int
+) -> Cells:
+    """Make both passes for the blocks that go abreast from this position on, and give their outsides."""
+    go_up_abreast(spec, table, inbox, packed, wanted, shelf, position)
+    _go_down(spec, abreast(packed), wanted)
+    return packed[tail_of(spec)[CELLS] * blocks_abreast(packed) :]
+
+
+def add_to_message(
+    spec: Cells, outside: Cells, out: Cells, slot: int, shelf: int, position: int, part: int, parts: int
 ) -> None:
-    """Add to ``out`` what ``work_out_blocks`` found to be outside the slots."""
-    tail = spec[AT + spec[SLOTS] + 1 :]
-    places = spec[tail[PLACES] :]
-    count = min(blocks_abreast(outside), tail[ON_A_SHELF] - position)
-    for slot in range(lo, hi):
-        record = tail[RECORDS + slot * RECORD :]
-        offsets = spec[record[OFFSETS] :]
-        blocks = offsets[tail[SHELVES] + position :]
-        sink = out[offsets[shelf] :]
-        add_blocks(
-            outside, sink, blocks, count, places, tail[BY_MAX] > 0, record[FIRST], record[RECORD + FIRST]
-        )
+    """Add the blocks' ``outside`` of a slot to ``out``. Different parts of it go to different cells."""
+    tail = tail_of(spec)
+    record = tail[RECORDS + slot * RECORD :]
+    offsets = spec[record[OFFSETS] :]
+    size = record[RECORD + FIRST] - record[FIRST]
+    add_blocks(
+        outside,
+        out[offsets[shelf] :],
+        offsets[tail[SHELVES] + position :],
+        min(blocks_abreast(outside), tail[ON_A_SHELF] - position),
+        spec[tail[PLACES] :],
+        tail[BY_MAX] > 0,
+        record[FIRST] + size * part // parts,
+        record[FIRST] + size * (part + 1) // parts,
+    )
 
 
-def _both_passes(spec: Cells, inside: Cells, outside: Cells, wanted: int) -> None:
-    """From the insides of the operands, work out the outsides of the ``wanted`` slots."""
-    tail = spec[AT + spec[SLOTS] + 1 :]
-    records = tail[RECORDS:]
+def _go_up(spec: Cells, inside: Cells, wanted: int) -> None:
+    """From the insides of the operands, work out those of the products."""
+    tail = tail_of(spec)
     by_max = tail[BY_MAX] > 0
-    root = 2 * tail[OPERANDS] - 2
-    for j in range(tail[OPERANDS], root):
-        own = records[j * RECORD :]
+    for j in range(tail[OPERANDS], 2 * tail[OPERANDS] - 1):
+        own = tail[RECORDS + j * RECORD :]
         if _is_needed(own[BELOW], wanted):
-            roles = (_PRODUCT, _LEFT, _RIGHT)
+            roles = (OF_PRODUCT, OF_LEFT, OF_RIGHT)
             grid = spec[own[OFFSETS] :]
             contract(inside, inside, inside, grid, roles, by_max, own[FIRST], own[RECORD + FIRST])
-    fill(outside, 1.0, records[root * RECORD + FIRST], records[(root + 1) * RECORD + FIRST])
+
+
+def _go_down(spec: Cells, inside: Cells, wanted: int) -> None:
+    """Work out the outsides on the way to the ``wanted`` slots, in the cells that follow the insides."""
+    tail = tail_of(spec)
+    records = tail[RECORDS:]
+    by_max = tail[BY_MAX] > 0
+    outside = inside[tail[CELLS] :]
+    root = 2 * tail[OPERANDS] - 2
+    fill(outside, 1.0, records[root * RECORD + FIRST], tail[CELLS])
     for j in range(root, tail[OPERANDS] - 1, -1):
         own = records[j * RECORD :]
         for side in range(2 if own[BELOW] & wanted else 0):
             below = records[own[LEFT + side] * RECORD :]
             if below[BELOW] & wanted:
-                roles = (_LEFT + side, _PRODUCT, _RIGHT - side)
+                roles = (OF_LEFT + side, OF_PRODUCT, OF_RIGHT - side)
                 grid = spec[own[OFFSETS] :]
                 contract(outside, outside, inside, grid, roles, by_max, below[FIRST], below[RECORD + FIRST])
 
 
 def _is_needed(below: int, wanted: int) -> bool:
     """Whether a factor's inside may be needed, which it is if some wanted slot is not below it."""
-    return (wanted & ~below) != 0 or wanted >= 1 << _LAST_BIT
+    return (wanted & ~below) != 0 or wanted >= ANY_SLOT

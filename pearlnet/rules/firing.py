@@ -141,9 +141,18 @@ def _normalised_rule(
     floor: float,
 ) -> float:
     """Fill in ``out``. Returns its least entry that is not zero, or 0 if doubles may have lost something."""
-    at = slot_starts(spec)
-    scratch = work[at[spec[SLOTS]] :]
+    scratch = work[slot_starts(spec)[spec[SLOTS]] :]
     is_precise = sum_product(spec, table, inbox, work, scratch, lo, hi)
+    least = normalise(spec, inbox, out, total, work, lo, hi, floor)
+    return least if is_precise else 0.0
+
+
+@inlined
+def normalise(
+    spec: Cells, inbox: Cells, out: Cells, total: Cells, work: Cells, lo: int, hi: int, floor: float
+) -> float:
+    """The second half of firing, once the rule has left its sums in ``work``."""
+    at = slot_starts(spec)
     multiply(work, inbox, at[lo], at[min(hi, spec[FIRST_CHILD])])
 
     one = number(work, 1.0)
@@ -156,7 +165,7 @@ def _normalised_rule(
         whole = if_zero(whole, one, whole)
         least_whole = smaller(least_whole, whole)
         least = share_out(out, work, whole, lift, least, at[slot], at[slot + 1])
-    return lowest(least) if is_precise and lowest(least * least_whole) >= SAFE else 0.0
+    return lowest(least) if lowest(least * least_whole) >= SAFE else 0.0
 
 
 @inlined

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -64,3 +65,22 @@ def test_underflow():
 def test_impossible_evidence(evidence):
     with pytest.raises(pn.ImpossibleEvidence):
         pn.most_probable(nets.xor_of_copies(), evidence)
+
+
+@pytest.mark.parametrize("faintest", [0.1, 1e-40, 1.0], ids=["plain", "underflow", "all tied"])
+def test_cliques_that_are_cut_into_blocks(faintest):
+    rng = np.random.default_rng(0)
+    net = pn.Network()
+    cards = [2, 3, 2, 5, 2, 2, 3, 2, 2, 2, 2]
+    for v, card in enumerate(cards):
+        net.add_variable(v, list("abcde"[:card]))
+    logs = np.zeros(cards)
+    states = np.indices(cards, sparse=True)
+    for a, b in itertools.combinations(range(len(cards)), 2):
+        if (a, b) != (0, 1):
+            table = faintest ** rng.random((cards[a], cards[b]))
+            net.add_factor([a, b], table)
+            logs += np.log(table)[states[a], states[b]]
+    best = pn.most_probable(net)
+    assert logs[tuple(net[name].index(best.states[name]) for name in net)] == logs.max()
+    assert best.log_probability == pytest.approx(logs.max(), abs=1e-8)

@@ -10,9 +10,9 @@ from pearlnet.node.kernel import EXACTLY, work_out
 from pearlnet.numerics import jit
 from pearlnet.numerics.arrays import starts
 from pearlnet.numerics.cells import unrounded, widened
-from pearlnet.rules.clique import BY_MAX, ON_A_SHELF, SHELVES
+from pearlnet.rules.clique import BY_MAX, ON_A_SHELF, SHELVES, tail_of
 from pearlnet.rules.firing import compute, work_cells
-from pearlnet.rules.spec import AT, CLIQUE, SLOTS, write_header
+from pearlnet.rules.spec import AT, CLIQUE, write_header
 
 
 class Clique(NamedTuple):
@@ -25,7 +25,7 @@ class Clique(NamedTuple):
 
     @property
     def tail(self):
-        return self.spec[AT + self.spec[SLOTS] + 1 :]
+        return tail_of(self.spec)
 
 
 def flat(scopes):
@@ -92,7 +92,15 @@ def in_wide_numbers(clique):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """So that a clique of a few hundred entries has shelves of blocks, and grids of several rows."""
-    for name, value in {"_UNCUT": 30, "_SHORT": 4, "_LONG": 30, "_SHELF": 9, "_ROW": 3, "_CHOICE": 5}.items():
+    for name, value in {
+        "_UNCUT": 30,
+        "_SHORT": 4,
+        "_SHORTEST": 2,
+        "_LONG": 30,
+        "_SHELF": 9,
+        "_ROW": 3,
+        "_CHOICE": 5,
+    }.items():
         monkeypatch.setattr(clique_blocks, name, value)
 
 

@@ -1,0 +1,182 @@
+"""Firing one large clique on several threads, to the same bits as on one.
+
+The blocks are taken in rounds. In each round every thread works out a stretch of blocks, and sets their
+messages aside. In the next it also adds up its own part of the cells of all that was set aside. So every
+cell has one writer, and gets its terms in the order of the blocks.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from ..graphs.clusters import ClusterGraph
+from ..graphs.graph import Graph
+from ..numerics import jit
+from ..numerics.arrays import Floats, Ints, aligned
+from ..numerics.cells import LANES, ints, on_a_line, plain
+from ..numerics.interrupts import abandoned
+from ..numerics.runs import copy
+from ..rules.clique import (
+    CELLS,
+    FIRST,
+    ON_A_SHELF,
+    RECORD,
+    RECORDS,
+    SHELVES,
+    add_to_message,
+    outsides,
+    slot_bits,
+    tail_of,
+    tails_at,
+)
+from ..rules.firing import normalise
+from ..rules.spec import AT, SCRATCH
+from ..system.memory import allowance
+from .threads import cores, in_lockstep
+
+_WORTH_SHARING = 4e8  # steps of a whole tree: some hundredths of a second
+_LARGE = 2**20  # cells of a clique's factors, over all its blocks: about a millisecond
+_FEWEST_BLOCKS = 8 * LANES
+_PER_ROUND = 2**20  # such cells, for each thread
+
+
+def threads_for(graph: Graph, threads: int | None, spare_memory: float) -> int:
+    """How many threads should share the large cliques of a graph, if it has any."""
+    is_worthwhile = threads != 1 and isinstance(graph, ClusterGraph) and graph.steps >= _WORTH_SHARING
+    if not (is_worthwhile and len(large := _large_cliques(graph))):
+        return 1
+    per_thread = 8 * _cells_per_thread(graph, large)
+    return int(allowance((threads or cores()) * per_thread, max(0.0, spare_memory)) / per_thread)
+
+
+def _large_cliques(graph: Graph) -> Ints:
+    spec = graph.wiring.spec
+    tails = tails_at(spec, graph.wiring.spec_at)
+    blocks = spec[tails + SHELVES] * spec[tails + ON_A_SHELF]
+    return np.flatnonzero((blocks >= _FEWEST_BLOCKS) & (blocks * spec[tails + CELLS] >= _LARGE))
+
+
+def _cells_per_thread(graph: Graph, large: Ints) -> int:
+    """Its scratch, and what it sets aside in each of two rounds."""
+    scratch = int(graph.header(SCRATCH)[large].max())
+    return scratch + 2 * (scratch + _PER_ROUND)
+
+
+class SharedFirings:
+    """Fires the ``large`` cliques of a graph in the memory of an ``ExactSolver``. A context manager."""
+
+    def __init__(self, graph: Graph, memory: Floats, threads: int) -> None:
+        self.large = _large_cliques(graph)
+        self._graph = graph
+        self._totals = memory
+        self._inboxes = memory[graph.size + 1 :]
+        self._out = self._inboxes[graph.inboxes_size :]
+        self._sums = self._out[graph.wiring.widest :]
+        self._threads = threads
+        self._exits = ExitStack()
+        self._job: Callable[[int], None]
+
+    def __enter__(self) -> Self:
+        try:
+            self._own = aligned(self._threads * _cells_per_thread(self._graph, self.large))
+            self._all_work = self._exits.enter_context(
+                in_lockstep(lambda part: self._job(part), self._threads)
+            )
+        except (MemoryError, RuntimeError):  # a limit on memory or on threads leaves it all to the caller
+            self.large = self.large[:0]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def _everyone(self, job: Callable[[int], None]) -> None:
+        self._job = job
+        self._all_work()
+
+    def fire(self, vertex: int, lo: int, hi: int, total_at: int) -> bool:
+        """Send the messages of slots ``lo`` to ``hi``. Returns False if they need wide numbers."""
+        wiring = self._graph.wiring
+        spec = wiring.spec[wiring.spec_at[vertex] :]
+        first_slot = wiring.slot_at[vertex]
+        inbox = self._inboxes[wiring.cell_at[first_slot] :]
+        at = spec[AT : AT + hi + 1]
+        zeroed = np.array_split(self._sums[at[lo] : at[hi]], self._threads)
+        self._everyone(lambda part: zeroed[part].fill(0.0))
+        self._add_up_blocks(spec, inbox, lo, hi)
+        if abandoned():
+            return False
+
+        slots = lo + np.argsort(-np.diff(at[lo:]), kind="stable")
+        totals = np.zeros(hi)
+        least = np.ones(hi)
+
+        def send(part: int) -> None:
+            for slot in slots[part :: self._threads].tolist():
+                least[slot] = _normalise_slot.run(spec, inbox, self._out, totals[slot:], self._sums, slot)
+                sink = self._inboxes[wiring.target[first_slot + slot] :]
+                sink[: at[slot + 1] - at[slot]] = self._out[at[slot] : at[slot + 1]]
+
+        self._everyone(send)
+        self._totals[total_at] = totals[lo]
+        return bool(least.all())
+
+    def _add_up_blocks(self, spec: Ints, inbox: Floats, lo: int, hi: int) -> None:
+        tail = tail_of(spec)
+        groups = int(tail[SHELVES]) * math.ceil(tail[ON_A_SHELF] / LANES)
+        stretch = min(math.ceil(_PER_ROUND / (LANES * tail[CELLS])), math.ceil(groups / self._threads))
+        scratches = self._own[: self._threads * spec[SCRATCH]].reshape(self._threads, -1)
+        aside = self._own[scratches.size :]
+        tables = self._graph.families.tables
+        sizes = (lo, hi, groups, stretch, self._threads)
+
+        def work(round_: int, part: int) -> None:
+            _one_round.run(spec, tables, inbox, self._sums, scratches[part], aside, sizes, round_, part)
+
+        for round_ in range(math.ceil(groups / (stretch * self._threads)) + 1):
+            if not abandoned():
+                self._everyone(partial(work, round_))
+
+
+@jit.Kernel
+def _one_round(
+    spec: Ints,
+    tables: Floats,
+    inbox: Floats,
+    sums: Floats,
+    scratch: Floats,
+    aside: Floats,
+    sizes: tuple[int, int, int, int, int],
+    round_: int,
+    part: int,
+) -> None:
+    """One thread's part of a round. A *group* is the blocks that go abreast, and a stretch has several."""
+    lo, hi, groups, stretch, parts = sizes
+    own = ints(spec)
+    tail = tail_of(own)
+    start = LANES * tail[RECORDS + lo * RECORD + FIRST]
+    stop = LANES * tail[RECORDS + hi * RECORD + FIRST]
+    on_a_shelf = groups // tail[SHELVES]
+    per_round = stretch * parts
+    first = round_ * per_round
+    for group in range(max(0, first - per_round), min(first, groups)):
+        kept = plain(aside)[group % (2 * per_round) * (stop - start) :]
+        for slot in range(lo, hi):
+            add_to_message(
+                own, kept, plain(sums), slot, group // on_a_shelf, group % on_a_shelf * LANES, part, parts
+            )
+    packed = on_a_line(plain(scratch))
+    wanted = slot_bits(lo, hi)
+    for group in range(first + part * stretch, min(first + (part + 1) * stretch, groups)):
+        outside = outsides(
+            own, plain(tables), plain(inbox), packed, wanted, group // on_a_shelf, group % on_a_shelf * LANES
+        )
+        copy(plain(aside)[group % (2 * per_round) * (stop - start) :], outside, start, stop)
+
+
+@jit.Kernel
+def _normalise_slot(spec: Ints, inbox: Floats, out: Floats, total: Floats, sums: Floats, slot: int) -> float:
+    return normalise(ints(spec), plain(inbox), plain(out), plain(total), plain(sums), slot, slot + 1, 0.0)
