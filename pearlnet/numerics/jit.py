@@ -75,6 +75,15 @@ def expect(steps: float, *kernels: "Kernel[Any, Any]") -> bool:
     return _Process.mode != NEVER and _weigh(waiting, steps * prices.STEP)
 
 
+def would_save(steps: float, *kernels: "Kernel[Any, Any]") -> bool:
+    """``expect`` for kernels that a job can do without, at the cost of this many interpreted steps."""
+    is_chosen = expect(steps, *kernels)
+    if not is_chosen:
+        for kernel in kernels:
+            kernel.spent += steps * prices.STEP / len(kernels)  # a loss that no clock will show
+    return is_chosen
+
+
 def expect_in_lanes(steps: float, alone: "Kernel[Any, Any]", *in_lanes: "Kernel[Any, Any]") -> bool:
     """``expect`` for many cases, which ``alone`` takes one by one. Returns whether to run them ``in_lanes``.
 
@@ -86,10 +95,7 @@ def expect_in_lanes(steps: float, alone: "Kernel[Any, Any]", *in_lanes: "Kernel[
         return False
     is_worth_a_look = prices.is_started() or steps * prices.STEP > prices.STARTING
     if is_worth_a_look and _price([alone]) <= prices.LOADING and expect(steps, alone):
-        steps *= prices.COMPILED_SHARE
-        is_chosen = expect(steps, *in_lanes)
-        in_lanes[0].spent += 0.0 if is_chosen else steps * prices.STEP  # a loss that no clock will show
-        return is_chosen
+        return would_save(steps * prices.COMPILED_SHARE, *in_lanes)
     if expect(steps, *in_lanes):
         return True
     expect(steps, alone)

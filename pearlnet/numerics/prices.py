@@ -4,15 +4,17 @@ The prices are in seconds on an ordinary machine. Only their ratios decide anyth
 from one machine to the next. Until ``start`` is called, nothing here imports numba.
 """
 
+import functools
 import inspect
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..system.collector import collecting_rarely
+from . import cells, interrupts
 
 Function = Callable[..., Any]
 
@@ -21,16 +23,23 @@ COMPILED_SHARE = 0.005  #: of the interpreter's time, that the same work takes o
 STARTING = 0.45  #: importing numba, and clearing it away at exit
 LOADING = 0.015  #: a stored kernel
 
-_COMPILING_A_BYTE = 4.5e-4  # of bytecode
-_COMPILING_IT_AGAIN = 2.2e-4  # as part of another kernel
+_COMPILING_A_BYTE = 3.1e-4  # of bytecode
+_COMPILING_IT_AGAIN = 6e-5  # as part of another kernel
 _LEAST_SHARE = 0.05  # of its compiling that a kernel costs, whatever was lost before, so no tiny job waits
 _USUAL_PROBE = 3.4e-4  # seconds for ``_probe``
 _PACKAGE = __name__.partition(".")[0]
 
 
+class _Part(NamedTuple):
+    """A kernel's helper is compiled once for each kind of cells that it is given."""
+
+    helper: Function
+    kind: Function
+
+
 class _Process:
     machine = ""  # known once numba is started
-    compiled: set[FunctionType] = set()  # noqa: RUF012
+    compiled: set[_Part] = set()  # noqa: RUF012
     is_quiet = False
     has_announced = False
 
@@ -84,7 +93,7 @@ def note_losses(spent: Mapping[Function, float]) -> None:
 
 def note_compiled(function: FunctionType) -> None:
     """Its helpers now cost other kernels less."""
-    _Process.compiled |= reachable(function, _is_vocabulary)
+    _Process.compiled |= _parts(function)
 
 
 def wait_for(functions: Iterable[Function]) -> float:
@@ -133,26 +142,38 @@ def reachable(function: Function, is_primitive: Callable[[FunctionType], bool]) 
     found: set[FunctionType] = set()
     callers = [function]
     while callers:
-        caller = inspect.unwrap(callers.pop())
-        for name in caller.__code__.co_names:
-            callee = caller.__globals__.get(name)
-            if not isinstance(callee, FunctionType) or callee in found:
-                continue
-            if callee.__module__.startswith(_PACKAGE + ".") and not is_primitive(callee):
+        for callee in _callees(callers.pop()):
+            is_ours = callee.__module__.startswith(_PACKAGE + ".")
+            if is_ours and callee not in found and not is_primitive(callee):
                 found.add(callee)
                 callers.append(callee)
     return found
 
 
-def _compiling(functions: Iterable[Function], known: set[FunctionType]) -> float:
-    """Compiling takes time in proportion to the code, of which the helpers that are ``known`` count less."""
+def _compiling(functions: Iterable[Function], known: set[_Part]) -> float:
+    """Compiling takes time in proportion to the code, of which the parts that are ``known`` count less."""
     seconds = 0.0
     for function in functions:
-        helpers = reachable(function, _is_vocabulary)
-        seconds += _COMPILING_A_BYTE * _bytes([function, *helpers - known])
-        seconds += _COMPILING_IT_AGAIN * _bytes(helpers & known)
-        known = known | helpers
+        parts = _parts(function)
+        seconds += _COMPILING_A_BYTE * _bytes([function, *(part.helper for part in parts - known)])
+        seconds += _COMPILING_IT_AGAIN * _bytes(part.helper for part in parts & known)
+        known = known | parts
     return seconds
+
+
+@functools.cache
+def _parts(kernel: Function) -> frozenset[_Part]:
+    helpers = reachable(kernel, _is_vocabulary)
+    kinds = [kind for kind in (cells.plain, cells.lanes) if kind in _callees(kernel)] or [cells.plain]
+    if any(cells.widened in _callees(helper) for helper in helpers):
+        kinds.append(cells.widened)
+    return frozenset(_Part(helper, kind) for helper in helpers for kind in kinds)
+
+
+def _callees(function: Function) -> list[FunctionType]:
+    function = inspect.unwrap(function)
+    named = map(function.__globals__.get, function.__code__.co_names)
+    return [callee for callee in named if isinstance(callee, FunctionType)]
 
 
 def _bytes(functions: Iterable[Function]) -> int:
@@ -160,13 +181,13 @@ def _bytes(functions: Iterable[Function]) -> int:
 
 
 def _is_vocabulary(function: FunctionType) -> bool:
-    return function.__module__ in (f"{__package__}.cells", f"{__package__}.interrupts")
+    return function.__module__ in (cells.__name__, interrupts.__name__)
 
 
 def _probe() -> float:
     """The time of a fixed piece of Python, which tells how quick this machine is."""
-    cells = [1.0] * 8
+    row = [1.0] * 8
     began = time.perf_counter()
     for i in range(10_000):
-        cells[i & 7] = cells[i & 3] * 1.0 + 0.0
+        row[i & 7] = row[i & 3] * 1.0 + 0.0
     return time.perf_counter() - began
