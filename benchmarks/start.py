@@ -20,7 +20,7 @@ from common import check_agreement, clock
 PEARLNET = Path(sys.executable).with_name("pearlnet")
 NETWORKS = [
     "asia",
-    "child",
+    "hailfinder",
     "alarm",
     "insurance",
     "hepar2",
@@ -48,12 +48,12 @@ PRINTING = "import json; print(json.dumps({name: belief.tolist() for name, belie
 FAMILIES = {
     "loopy rounds": ("pn.infer(net, method='loopy', tol=0, max_rounds={})", 50, 5000),
     "rounds of tasks": ("pn.propagate(net, method='loopy', tol=0, max_rounds={}, log=False)", 50, None),
-    "Gibbs sweeps": ("pn.infer(net, method='gibbs', samples={})", 10, 1000),
-    "cases in a batch": ("pn.Engine(net).infer_many(pn.sample(net, {}))", 30, None),
+    "Gibbs sweeps": ("pn.infer(net, method='gibbs', samples={})", 4, 1000),
+    "cases in a batch": ("pn.Engine(net).infer_many(pn.sample(net, {}))", 15, None),
     "entries in a join graph": ("pn.infer(net, method='join-graph', max_table={})", 32, None),
     "cases to fit": (
         "pn.fit(net, [dict(list(c.items())[::2]) for c in pn.sample(net, {})], max_rounds=3)",
-        10,
+        4,
         None,
     ),
 }
