@@ -4,40 +4,38 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..graphs.graph import Graph
 from ..numerics import jit
-from ..options import Settings
 
 _USUAL_ROUNDS = 10
 _FURTHEST = 3  # times the rounds so far; residuals that stand still may yet begin to fall
 
 
 class Forecast(jit.Repetition):
-    """Follows a run whose rounds are spent in this kernel."""
+    """Follows a run whose rounds are spent in this kernel, and take about ``steps`` each if that is known."""
 
-    def __init__(self, kernel: jit.Kernel[Any, Any], graph: Graph, settings: Settings) -> None:
+    def __init__(self, kernel: jit.Kernel[Any, Any], tol: float, max_rounds: int, steps: float = 0.0) -> None:
         super().__init__(kernel)
-        self._settings = settings
-        if self.is_undecided:
-            jit.expect(rounds_to_go([], settings) * graph.interpreted_steps, kernel)
+        self._tol = tol
+        self._max_rounds = max_rounds
+        if steps and self.is_undecided:
+            jit.expect(rounds_to_go([], tol, max_rounds) * steps, kernel)
 
     def revise(self, residuals: Sequence[float]) -> None:
         """Take in the run's residuals so far."""
         if residuals and self.is_undecided:
-            self.expect(len(residuals), rounds_to_go(residuals, self._settings))
+            self.expect(len(residuals), rounds_to_go(residuals, self._tol, self._max_rounds))
 
 
-def rounds_to_go(residuals: Sequence[float], settings: Settings) -> float:
+def rounds_to_go(residuals: Sequence[float], tol: float, max_rounds: int) -> float:
     """How many more rounds it takes if the residual goes on falling as in the later half of the run."""
     done = len(residuals)
-    allowed: int = settings.max_rounds - done
-    if settings.tol == 0:
-        return allowed
-    furthest = min(allowed, max(_USUAL_ROUNDS, _FURTHEST * done))
-    if done and residuals[-1] <= settings.tol:
+    if tol == 0:
+        return max_rounds - done
+    if done and residuals[-1] <= tol:
         return 0
+    furthest = min(max_rounds - done, max(_USUAL_ROUNDS, _FURTHEST * done))
     lag = done // 2
-    if not lag or residuals[-1 - lag] <= residuals[-1]:
+    if not (lag and residuals[-1 - lag] > residuals[-1]):
         return furthest
     fall = math.log(residuals[-1 - lag] / residuals[-1]) / lag
-    return min(furthest, math.log(residuals[-1] / settings.tol) / fall)
+    return min(furthest, math.log(residuals[-1] / tol) / fall)

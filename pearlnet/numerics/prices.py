@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -164,7 +164,8 @@ def _compiling(functions: Iterable[Function], known: set[_Part]) -> float:
 @functools.cache
 def _parts(kernel: Function) -> frozenset[_Part]:
     helpers = reachable(kernel, _is_vocabulary)
-    kinds = [kind for kind in (cells.plain, cells.lanes) if kind in _callees(kernel)] or [cells.plain]
+    own: Sequence[Function] = _callees(kernel)
+    kinds: list[Function] = [kind for kind in (cells.plain, cells.lanes) if kind in own] or [cells.plain]
     if any(cells.widened in _callees(helper) for helper in helpers):
         kinds.append(cells.widened)
     return frozenset(_Part(helper, kind) for helper in helpers for kind in kinds)

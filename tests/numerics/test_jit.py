@@ -11,7 +11,6 @@ import pearlnet as pn
 from pearlnet.compiled import exact
 from pearlnet.convergence.forecast import rounds_to_go
 from pearlnet.numerics import cache, interrupts, jit, prices
-from pearlnet.options import COMPILED, check_settings
 
 
 class Machine:
@@ -126,13 +125,10 @@ def test_a_call_that_far_outlasts_its_forecast_begins_again_compiled(machine, mo
 
 
 def test_the_rounds_to_go_follow_the_fall_of_the_residual():
-    def to_go(residuals, **options):
-        return rounds_to_go(residuals, check_settings(COMPILED, {"method": "loopy", **options}))
-
-    assert to_go([0.1, 0.01, 1e-3, 1e-4], tol=1e-9) == pytest.approx(5)
-    assert to_go([0.1] * 4, tol=0, max_rounds=500) == 496
-    assert to_go([0.1] * 40, tol=1e-9, max_rounds=50) == 10
-    assert to_go([0.1, 0.0], tol=1e-9) == 0
+    assert rounds_to_go([0.1, 0.01, 1e-3, 1e-4], tol=1e-9, max_rounds=50) == pytest.approx(5)
+    assert rounds_to_go([0.1] * 4, tol=0, max_rounds=500) == 496
+    assert rounds_to_go([0.1] * 40, tol=1e-9, max_rounds=50) == 10
+    assert rounds_to_go([0.1, 0.0], tol=1e-9, max_rounds=50) == 0
 
 
 def run_on_an_empty_cache(code, folder):
