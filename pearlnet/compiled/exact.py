@@ -1,7 +1,8 @@
 """Exact propagation on a tree: one pass towards each component's first vertex, and one away from it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,29 +85,16 @@ class ExactSolver:
         """Make so many visits for one case, and give the memory and, after all of them, ln P(e)."""
         graph = self.graph
         steps = 2 * graph.steps
-        is_compiled = jit.expect(steps)
         memory = self.memory(1)
         log_totals = np.zeros(1)
-
-        def visit(start: int, stop: int) -> None:
-            tour = (start, stop, outwards)
-            _one_by_one.run(wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals, tour)
-
-        def visit_all() -> None:
-            spare = self._max_memory - wiring.spec.nbytes - memory.nbytes
-            threads = threads_for(graph, self._threads, spare) if is_compiled else 1
-            done = 0
-            if threads > 1:
-                with SharedFirings(graph, memory, threads) as firings:
-                    for turn, v, lo, hi in _firings_of(firings.large, wiring, visits, outwards=outwards):
-                        visit(done, turn)
-                        is_fired = firings.fire(v, lo, hi, _total_at(v, wiring.homeward[v], turn, graph.size))
-                        done = turn + 1 if is_fired else turn
-                        if abandoned():
-                            return
-            visit(done, visits)
-
-        interruptibly(steps, visit_all)
+        tables = graph.families.tables
+        visit = partial(_one_by_one.run, wiring, graph.table_at, tables, memory, beliefs, log_totals)
+        spare = self._max_memory - wiring.spec.nbytes - memory.nbytes
+        if jit.expect(steps) and (threads := threads_for(graph, steps, self._threads, spare)) > 1:
+            firings = SharedFirings(graph, memory, threads)
+            interruptibly(steps, _share_large_cliques, firings, visit, wiring, visits, outwards=outwards)
+        else:
+            interruptibly(steps, visit, (0, visits, outwards))
         return memory, log_totals.item()
 
     def solve_many(
@@ -160,6 +148,21 @@ class ExactSolver:
         memory = np.empty(self._cells) if lanes == 1 else aligned(lanes * self._cells)
         memory[: lanes * (graph.size + 1 + graph.inboxes_size)] = 1.0
         return memory
+
+
+def _share_large_cliques(
+    firings: SharedFirings, visit: Callable[[Tour], None], wiring: Wiring, visits: int, *, outwards: bool
+) -> None:
+    """Leave to ``visit`` the stretches between the large cliques, and any of them that needs wide numbers."""
+    done = 0
+    with firings:
+        for turn, v, lo, hi in _firings_of(firings.large, wiring, visits, outwards=outwards):
+            visit((done, turn, outwards))
+            if abandoned():
+                return
+            is_fired = firings.fire(v, lo, hi, _total_at(v, wiring.homeward[v], turn, len(wiring.walk)))
+            done = turn + 1 if is_fired else turn
+    visit((done, visits, outwards))
 
 
 def _firings_of(

@@ -38,31 +38,32 @@ from ..rules.spec import AT, SCRATCH
 from ..system.memory import allowance
 from .threads import cores, in_lockstep
 
-_WORTH_SHARING = 4e8  # steps of a whole tree: some hundredths of a second
-_LARGE = 2**20  # cells of a clique's factors, over all its blocks: about a millisecond
+_WORTH_SHARING = 4e8  # steps of a query: some hundredths of a second
+_LARGE = 2**19  # cells of a clique's factors, over all its blocks, for each thread: half a millisecond
 _FEWEST_BLOCKS = 8 * LANES
-_PER_ROUND = 2**20  # such cells, for each thread
+_PER_ROUND = 2**20  # such cells
 
 
-def threads_for(graph: Graph, threads: int | None, spare_memory: float) -> int:
-    """How many threads should share the large cliques of a graph, if it has any."""
-    is_worthwhile = threads != 1 and isinstance(graph, ClusterGraph) and graph.steps >= _WORTH_SHARING
-    if not (is_worthwhile and len(large := _large_cliques(graph))):
+def threads_for(graph: Graph, steps: float, threads: int | None, spare_memory: float) -> int:
+    """How many threads should share the large cliques of a graph, for a query of so many steps."""
+    if steps < _WORTH_SHARING or threads == 1 or not isinstance(graph, ClusterGraph):
         return 1
-    per_thread = 8 * _cells_per_thread(graph, large)
-    return int(allowance((threads or cores()) * per_thread, max(0.0, spare_memory)) / per_thread)
+    threads = min(threads or cores(), int(_sizes(graph).max() // _LARGE))
+    per_thread = 8 * _cells_per_thread(graph)
+    return int(allowance(threads * per_thread, max(0.0, spare_memory)) / per_thread)
 
 
-def _large_cliques(graph: Graph) -> Ints:
+def _sizes(graph: Graph) -> Ints:
+    """By clique: the cells of its factors over all its blocks, or 0 if it has too few blocks to share."""
     spec = graph.wiring.spec
     tails = tails_at(spec, graph.wiring.spec_at)
     blocks = spec[tails + SHELVES] * spec[tails + ON_A_SHELF]
-    return np.flatnonzero((blocks >= _FEWEST_BLOCKS) & (blocks * spec[tails + CELLS] >= _LARGE))
+    return np.where(blocks >= _FEWEST_BLOCKS, blocks * spec[tails + CELLS], 0)
 
 
-def _cells_per_thread(graph: Graph, large: Ints) -> int:
+def _cells_per_thread(graph: Graph) -> int:
     """Its scratch, and what it sets aside in each of two rounds."""
-    scratch = int(graph.header(SCRATCH)[large].max())
+    scratch = int(graph.header(SCRATCH).max(where=_sizes(graph) >= _LARGE, initial=0))
     return scratch + 2 * (scratch + _PER_ROUND)
 
 
@@ -70,7 +71,7 @@ class SharedFirings:
     """Fires the ``large`` cliques of a graph in the memory of an ``ExactSolver``. A context manager."""
 
     def __init__(self, graph: Graph, memory: Floats, threads: int) -> None:
-        self.large = _large_cliques(graph)
+        self.large = np.flatnonzero(_sizes(graph) >= threads * _LARGE)
         self._graph = graph
         self._totals = memory
         self._inboxes = memory[graph.size + 1 :]
@@ -78,23 +79,23 @@ class SharedFirings:
         self._sums = self._out[graph.wiring.widest :]
         self._threads = threads
         self._exits = ExitStack()
-        self._job: Callable[[int], None]
+        self._jobs: list[Callable[[int], None]] = []  # the one that is in hand
 
     def __enter__(self) -> Self:
+        jobs = self._jobs
         try:
-            self._own = aligned(self._threads * _cells_per_thread(self._graph, self.large))
-            self._all_work = self._exits.enter_context(
-                in_lockstep(lambda part: self._job(part), self._threads)
-            )
+            self._own = aligned(self._threads * _cells_per_thread(self._graph))
+            self._all_work = self._exits.enter_context(in_lockstep(lambda part: jobs[0](part), self._threads))
         except (MemoryError, RuntimeError):  # a limit on memory or on threads leaves it all to the caller
             self.large = self.large[:0]
         return self
 
     def __exit__(self, *_: object) -> None:
         self._exits.close()
+        self._jobs.clear()  # they refer to this object, and would keep its memory until a collection
 
     def _everyone(self, job: Callable[[int], None]) -> None:
-        self._job = job
+        self._jobs[:] = [job]
         self._all_work()
 
     def fire(self, vertex: int, lo: int, hi: int, total_at: int) -> bool:

@@ -15,6 +15,7 @@ from ..rules.clique import (
     CELLS,
     FIRST,
     LEFT,
+    MATCHED,
     OFFSETS,
     ON_A_SHELF,
     OPERANDS,
@@ -156,6 +157,8 @@ def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
     for j in range(operands, 2 * operands - 1):
         records[j * RECORD + OFFSETS] = end
         end += _write_grid(spec[end:], records, j, states, scopes, work)
+    last = records[(2 * operands - 2) * RECORD :]
+    tail[MATCHED] = int(operands > 1 and scopes[last[LEFT]] == scopes[last[RIGHT]])
     tail[CELLS] = records[(2 * operands - 1) * RECORD + FIRST]
     spec[SCRATCH] = 2 * tail[CELLS] if block == every else LANES * (2 * tail[CELLS] + 1)
     return int(end)

@@ -16,7 +16,7 @@ from ..answer import Status
 from ..compiled.exact import ExactSolver
 from ..errors import OptionError
 from ..graphs.clusters import ClusterGraph
-from ..graphs.graph import Wiring
+from ..graphs.graph import NO_PEER, Wiring
 from ..graphs.junction.junction_tree import junction_tree
 from ..model.clash import impossible
 from ..model.evidence import Evidence, all_weights, check_evidence
@@ -80,7 +80,6 @@ def most_probable(
             raise OptionError('the method "loopy" cannot sum some variables out, so it takes no variables')
         return MostProbable(*loopy_most_probable(model, settings, check_evidence(model, evidence)))
     if variables is None:
-        names = list(model.numbers)
         findings = left = check_evidence(model, evidence)
         families = model.expanded
     else:
@@ -101,8 +100,11 @@ def most_probable(
     if -math.inf in logs:
         raise impossible(model, findings)
     log_probability = math.fsum(logs.tolist()) + log_scale + graph.families.log_scale
-    numbers = {name: model.numbers[name] for name in names}
-    labels = {name: model.variables[v].states[states[v]] for name, v in numbers.items()}
+    labels = {
+        variable.name: variable.states[state] for variable, state in zip(model.variables, states, strict=True)
+    }
+    if variables is not None:
+        labels = {name: labels[name] for name in names}
     return MostProbable(labels, log_probability)
 
 
@@ -115,7 +117,10 @@ def _max_product(graph: ClusterGraph, weights: Floats, settings: Settings) -> tu
         weights
     )
     chosen = np.empty(2 * wiring.spec[tails + OPERANDS].max(initial=0), np.int64)
-    interruptibly(graph.steps, _choose_outwards.run, wiring, graph.families.tables, memory, totals, chosen)
+    known = np.full(graph.size, -1)
+    interruptibly(
+        graph.steps, _choose_outwards.run, wiring, graph.families.tables, memory, totals, chosen, known
+    )
     state_at = np.asarray(graph.model.state_at)
     believed = np.flatnonzero(memory[graph.cells : graph.inboxes_size - 1])
     variables = state_at.searchsorted(believed, "right") - 1
@@ -125,10 +130,12 @@ def _max_product(graph: ClusterGraph, weights: Floats, settings: Settings) -> tu
 
 
 @jit.Kernel
-def _choose_outwards(wiring: Wiring, tables: Floats, memory: Floats, totals: Floats, chosen: Ints) -> None:
+def _choose_outwards(
+    wiring: Wiring, tables: Floats, memory: Floats, totals: Floats, chosen: Ints, known: Ints
+) -> None:
     """Send through every slot that its variables are in their best states. A root's total is its best entry.
 
-    ``memory`` holds the inboxes, and then room to work.
+    ``memory`` holds the inboxes, and then room to work. ``known`` gets the cell that each vertex is told of.
     """
     inboxes = plain(memory)
     work = inboxes[wiring.cell_at[-1] + len(wiring.evidence_at) + 1 :]
@@ -138,10 +145,15 @@ def _choose_outwards(wiring: Wiring, tables: Floats, memory: Floats, totals: Flo
             return
         first = wiring.slot_at[vertex]
         spec = ints(wiring.spec)[wiring.spec_at[vertex] :]
-        peak = best_entry(spec, plain(tables), inboxes[cell_at[first] :], work, ints(chosen))
+        peak = best_entry(spec, plain(tables), inboxes[cell_at[first] :], work, ints(chosen), known[vertex])
         if wiring.homeward[vertex] == 0:
             totals[vertex] = peak
         for slot in range(first, wiring.slot_at[vertex + 1]):
+            if slot > first and slot == first + wiring.homeward[vertex]:
+                continue
             told = inboxes[wiring.target[slot] :]
             fill(told, 0.0, 0, cell_at[slot + 1] - cell_at[slot])
             told[chosen[slot - first]] = number(told, 1.0)
+            if wiring.peer[slot] != NO_PEER:
+                child = wiring.owner[wiring.peer[slot]]
+                known[child] = wiring.target[slot] + chosen[slot - first] - cell_at[wiring.slot_at[child]]

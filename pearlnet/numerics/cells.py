@@ -171,12 +171,8 @@ def lowest(a: Number) -> float:
     return highest(a)
 
 
-def keep_small() -> None:
-    """Tell the compiler that this function's loops would gain nothing from being unrolled or vectorised."""
-
-
 def keep_apart() -> None:
-    """Tell the compiler not to copy this function into its callers."""
+    """Tell the compiler not to copy this function into its callers, which would only slow compiling."""
 
 
 def unless_underflow(attempt: Callable[P, R]) -> Callable[P, R]:

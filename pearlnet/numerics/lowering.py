@@ -273,19 +273,15 @@ _across_lanes(cells.highest, ">")
 _across_lanes(cells.lowest, "<")
 
 
-def _hint(function: Callable[[], None], attribute: str, instead_of: str | None = None) -> None:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.function.attributes.discard(instead_of)
-        builder.function.attributes.add(attribute)
-        return context.get_dummy_value()
-
-    PRIMITIVES.add(function)
-    type_callable(function)(lambda context: lambda: types.none)
-    lower_builtin(function)(emit)
+def _keep_apart(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    builder.function.attributes.discard("alwaysinline")
+    builder.function.attributes.add("noinline")
+    return context.get_dummy_value()
 
 
-_hint(cells.keep_small, "optsize")
-_hint(cells.keep_apart, "noinline", instead_of="alwaysinline")
+PRIMITIVES.add(cells.keep_apart)
+type_callable(cells.keep_apart)(lambda context: lambda: types.none)
+lower_builtin(cells.keep_apart)(_keep_apart)
 
 
 _FLAG_KEY = "pearlnet_flag_key"  # a symbol rather than an address, which could not be cached

@@ -225,8 +225,8 @@ def contract(
 ) -> None:
     """Multiply two tables, and sum the products into a third or, ``by_max``, keep the largest.
 
-    ``roles`` says which of the grid's tables lie in ``out``, ``first`` and ``second``. The offset of each
-    table's first row is zero.
+    ``roles`` says which of the grid's tables lie in ``out``, ``first`` and ``second``.
+    The run from ``start`` to ``stop`` is the whole of the table in ``out``.
     """
     rows = grid[ROWS]
     columns = grid[COLUMNS]
@@ -234,16 +234,19 @@ def contract(
     in_first = grid[LISTS + roles[1] * (rows + columns) :]
     in_second = grid[LISTS + roles[2] * (rows + columns) :]
     is_summed = rows * columns > stop - start
+    zero = number(out, 0.0)
     for cell in range(start, stop if is_summed else start):
-        out[cell] = number(out, 0.0)
+        out[cell] = zero
     for row in range(rows):
         sums = out[in_out[row] :]
         left = first[in_first[row] :]
         right = second[in_second[row] :]
         for i in range(rows, rows + columns):
             term = left[in_first[i]] * right[in_second[i]]
-            if is_summed:
-                term = larger(sums[in_out[i]], term) if by_max else sums[in_out[i]] + term
+            if is_summed and by_max:  # without the zero, it compiles to a masked store, at half the speed
+                term = larger(sums[in_out[i]], term) + zero
+            elif is_summed:
+                term = sums[in_out[i]] + term
             sums[in_out[i]] = term
 
 

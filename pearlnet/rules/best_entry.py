@@ -41,20 +41,21 @@ from .spec import AT, SLOTS
 
 
 @inlined
-def best_entry(spec: Cells, table: Cells, inbox: Cells, work: Cells, chosen: Cells) -> float:
+def best_entry(spec: Cells, table: Cells, inbox: Cells, work: Cells, chosen: Cells, known: int) -> float:
     """The largest entry, packed. ``chosen``, which has room for every factor, gets each slot's cell.
 
+    ``known`` is a cell of the inbox that is the only one in its slot not to be zero, or else -1.
     Doubles are tried first; if they may have lost something, wide numbers are used.
     """
-    peak = _best_entry(spec, table, inbox, work, chosen)
+    peak = _best_entry(spec, table, inbox, work, chosen, known)
     if peak >= SAFE:
         return peak
     heard = widened(inbox, 0)
-    return _best_entry(spec, widened(table, 0), heard, unrounded(work, heard), chosen)
+    return _best_entry(spec, widened(table, 0), heard, unrounded(work, heard), chosen, known)
 
 
 @unless_underflow
-def _best_entry(spec: Cells, table: Cells, inbox: Cells, scratch: Cells, chosen: Cells) -> float:
+def _best_entry(spec: Cells, table: Cells, inbox: Cells, scratch: Cells, chosen: Cells, known: int) -> float:
     tail = tail_of(spec)
     places = spec[tail[PLACES] :]
     if tail[SHELVES] * tail[ON_A_SHELF] == 1:
@@ -65,7 +66,7 @@ def _best_entry(spec: Cells, table: Cells, inbox: Cells, scratch: Cells, chosen:
         return peak
 
     packed = on_a_line(scratch)
-    shelf, position = _best_block(spec, table, inbox, packed, chosen)
+    shelf, position = _best_block(spec, table, inbox, packed, chosen, known)
     go_up_abreast(spec, table, inbox, packed, ANY_SLOT, shelf, position)
     peak = _choose_cells(spec, packed, blocks_abreast(packed), chosen)
     for slot in range(spec[SLOTS]):
@@ -75,7 +76,9 @@ def _best_entry(spec: Cells, table: Cells, inbox: Cells, scratch: Cells, chosen:
     return peak
 
 
-def _best_block(spec: Cells, table: Cells, inbox: Cells, packed: Cells, chosen: Cells) -> tuple[int, int]:
+def _best_block(
+    spec: Cells, table: Cells, inbox: Cells, packed: Cells, chosen: Cells, known: int
+) -> tuple[int, int]:
     """The shelf and the position of the first block that has the largest entry."""
     tail = tail_of(spec)
     lanes = blocks_abreast(packed)
@@ -85,13 +88,35 @@ def _best_block(spec: Cells, table: Cells, inbox: Cells, packed: Cells, chosen: 
         for position in range(0, tail[ON_A_SHELF], lanes):
             if abandoned():
                 return best
+            count = min(lanes, tail[ON_A_SHELF] - position)
+            if known >= 0 and not _reach(spec, known, shelf, position, count):
+                continue
             go_up_abreast(spec, table, inbox, packed, ANY_SLOT, shelf, position)
-            for lane in range(min(lanes, tail[ON_A_SHELF] - position)):
+            for lane in range(count):
                 own = _choose_root(spec, packed[lane:], lanes, chosen)
                 if own > peak:
                     best = (shelf, position + lane)
                     peak = own
     return best
+
+
+def _reach(spec: Cells, cell: int, shelf: int, position: int, count: int) -> bool:
+    """Whether any of so many blocks from this position on reads a cell of the inbox."""
+    tail = tail_of(spec)
+    slot = spec[SLOTS] - 1
+    while spec[AT + slot] > cell:
+        slot -= 1
+    record = tail[RECORDS + slot * RECORD :]
+    offsets = spec[record[OFFSETS] :]
+    places = spec[tail[PLACES] :]
+    start = record[FIRST]
+    stop = record[RECORD + FIRST]
+    hits = 0
+    for lane in range(count):
+        place = cell - offsets[shelf] - offsets[tail[SHELVES] + position + lane]
+        for i in range(start, stop if places[start] <= place <= places[stop - 1] else start):
+            hits += places[i] == place
+    return hits > 0
 
 
 def _choose_root(spec: Cells, inside: Cells, stride: int, chosen: Cells) -> float:

@@ -17,12 +17,13 @@ A block's offset in an operand is that of its *shelf*, plus that of its position
 from ..numerics.arrays import Ints
 from ..numerics.cells import Cells, abreast, blocks_abreast, keep_apart, on_a_line
 from ..numerics.interrupts import abandoned
-from ..numerics.runs import add_blocks, contract, fill, gather, gather_blocks, scatter
+from ..numerics.runs import add_blocks, contract, copy, fill, gather, gather_blocks, scatter
 from .spec import AT, SLOTS
 
 #: The header. The factors of one block have so many CELLS in all. With BY_MAX, every sum is a maximum.
 #: PLACES points to where, in the inbox or the tables, each cell of each operand lies for the first block.
-OPERANDS, CELLS, SHELVES, ON_A_SHELF, BY_MAX, PLACES, RECORDS = range(7)
+#: The last product is MATCHED if its two factors have the same variables.
+OPERANDS, CELLS, SHELVES, ON_A_SHELF, BY_MAX, PLACES, MATCHED, RECORDS = range(8)
 #: A record. FIRST is the factor's first cell in the scratch, and BELOW has a bit for each slot below it.
 #: OFFSETS points to a product's grid, or to an operand's offsets for the shelves and then for the positions.
 FIRST, BELOW, LEFT, RIGHT, OFFSETS, RECORD = range(6)
@@ -153,10 +154,16 @@ def _go_down(spec: Cells, inside: Cells, wanted: int) -> None:
         own = records[j * RECORD :]
         for side in range(2 if own[BELOW] & wanted else 0):
             below = records[own[LEFT + side] * RECORD :]
-            if below[BELOW] & wanted:
+            start = below[FIRST]
+            stop = below[RECORD + FIRST]
+            if not below[BELOW] & wanted:
+                continue
+            if j == root and tail[MATCHED]:  # there is nothing to multiply or to sum
+                other = records[own[RIGHT - side] * RECORD :]
+                copy(outside[start:], inside[other[FIRST] :], 0, stop - start)
+            else:
                 roles = (OF_LEFT + side, OF_PRODUCT, OF_RIGHT - side)
-                grid = spec[own[OFFSETS] :]
-                contract(outside, outside, inside, grid, roles, by_max, below[FIRST], below[RECORD + FIRST])
+                contract(outside, outside, inside, spec[own[OFFSETS] :], roles, by_max, start, stop)
 
 
 def _is_needed(below: int, wanted: int) -> bool:
