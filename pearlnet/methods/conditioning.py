@@ -92,7 +92,6 @@ class CutsetSolver:
                 try:
                     part = simulator.answer()
                 except ImpossibleEvidence:
-                    mixture.add_impossible()
                     continue
                 if part.status != Status.EXACT and answer.status != Status.INCOMPLETE:
                     answer.status = part.status

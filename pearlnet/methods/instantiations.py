@@ -28,6 +28,7 @@ class Instantiations:
         self._progress = progress
         self._allowed = {v: allowed_states(model, findings, v) for v in cutset}
         self.count = math.prod(map(len, self._allowed.values()))
+        self.done = 0  #: how many came before the present batch
         #: The variables that have more than one state to try, and those states.
         self.axes = {
             model.names[v]: tuple(model.variables[v].states[x] for x in allowed)
@@ -39,6 +40,7 @@ class Instantiations:
         """How many instantiations each batch has, and each variable's state in them."""
         for first in range(0, self.count, size):
             last = min(first + size, self.count)
+            self.done = first
             rest = np.arange(first, last)
             states = {}
             for v, allowed in reversed(self._allowed.items()):
@@ -56,19 +58,20 @@ class Instantiations:
 
 
 class Mixture:
-    """A running sum of beliefs, each weighed by its P(c, e) over the largest so far."""
+    """A running sum of beliefs, each weighed by its P(c, e) over the largest so far.
+
+    An instantiation that is never added counts as impossible.
+    """
 
     def __init__(self, cases: Instantiations, states: int) -> None:
         self.beliefs = np.zeros(states)
         self._cases = cases
-        self._logs = np.empty(cases.count)
+        self._logs = np.full(cases.count, -math.inf)
         self._peak = -math.inf
-        self._done = 0
 
     def add(self, beliefs: Floats, logs: Floats) -> None:
-        """Take the next runs: a row of beliefs and ln P(c, e) for each."""
-        self._logs[self._done : self._done + len(logs)] = logs
-        self._done += len(logs)
+        """Take the present batch: a row of beliefs and ln P(c, e) for each."""
+        self._logs[self._cases.done :][: len(logs)] = logs
         if (possible := logs > -math.inf).any():
             before = self._peak
             self._peak = max(self._peak, float(logs.max()))
@@ -76,12 +79,8 @@ class Mixture:
             self.beliefs += np.exp(logs[possible] - self._peak) @ beliefs[possible]
 
     def add_one(self, readout: Readout, log_weight: float) -> None:
-        """Take the next run, whose P(e) lacks this weight."""
+        """Take a batch of one, whose P(e) lacks this weight."""
         self.add(readout.beliefs[None], np.array([(readout.log_evidence or 0) + log_weight]))
-
-    def add_impossible(self) -> None:
-        """Pass over the next run."""
-        self.add(np.zeros((1, 0)), np.array([-math.inf]))
 
     def complete(self, answer: Answer, own_states: Ints | slice = slice(None)) -> None:
         """Give the answer its beliefs, which are the mixture's ``own_states``, and the weights."""

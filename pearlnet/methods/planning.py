@@ -63,7 +63,7 @@ def plan_on_clusters(model: Model, settings: Settings, findings: Findings | None
         max_memory=settings.max_memory,
         copies=copies,
         uses=uses,
-        advice=APPROXIMATE,
+        advice=f"try infer or --compiled, which can run a tree in parts, or {APPROXIMATE}",
         with_one_copy="infer or --compiled",
     )
 

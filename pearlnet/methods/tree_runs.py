@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -12,13 +14,15 @@ from ..graphs.clusters import ClusterGraph
 from ..graphs.junction.conditioned_tree import ConditionedTree, duration
 from ..graphs.junction.junction_tree import fixed_states
 from ..graphs.junction.min_fill import eliminate
-from ..model.evidence import Findings
+from ..model.evidence import Findings, all_weights
 from ..model.frozen import Families, Model
+from ..model.support import GaveUp, NoState, Support
 from ..options import Settings
 from .instantiations import Instantiations, Mixture, Progress
 
 _METHOD = "junction-tree"
 _LONG_WAIT = 60  # seconds
+_STEPS_PER_SECOND = 5e5  # of the runs: ruling some of them out may take a tenth as long
 
 
 class ConditionedSolver:
@@ -35,17 +39,18 @@ class ConditionedSolver:
         answer = Answer(model, _METHOD, Status.EXACT, Readout(findings, np.empty(0), None))
         for graph, known, log_weight in runs:
             answer.messages += len(graph.ports)
-            try:
+            with suppress(ImpossibleEvidence):
                 mixture.add_one(ExactSolver(_METHOD, graph).solve(known).readout, log_weight)
-            except ImpossibleEvidence:
-                mixture.add_impossible()
             del graph  # so that two are never held at once
         mixture.complete(answer)
         return answer
 
 
 class TreeRuns:
-    """For each instantiation of a tree's cutset: its graph, its findings, and the log of its weight."""
+    """For each instantiation of a tree's cutset: its graph, its findings, and the log of its weight.
+
+    Those that the zeros of the tables prove impossible are passed over.
+    """
 
     def __init__(self, tree: ConditionedTree, findings: Findings, progress: Progress = None) -> None:
         self._tree = tree
@@ -57,12 +62,33 @@ class TreeRuns:
         if count > 1 and (seconds := self._tree.seconds * count / self._tree.runs) > _LONG_WAIT:
             logging.getLogger("pearlnet").warning(
                 f"pearlnet: the junction tree does not fit in memory, so it runs in {count:,} parts, "
-                f"which should take about {duration(seconds)}"
+                f"which may take {duration(seconds)}"
             )
         if self._progress:
             self._progress(0, count)
         for states, log_weight in self.cases:
-            yield self._tree.graph(states), self.cases.findings | states, log_weight
+            if not (states and self._is_impossible(states)):
+                yield self._tree.graph(states), self.cases.findings | states, log_weight
+
+    def _is_impossible(self, states: dict[int, int]) -> bool:
+        try:
+            wishes = {v: 1 << state for v, state in states.items()}
+            return self._support is not None and bool(self._support.refused(wishes))
+        except GaveUp:
+            return False
+        except NoState:
+            return True
+
+    @cached_property
+    def _support(self) -> Support | None:
+        """None if it is not worth the time, or the tree has other tables than the model's."""
+        model = self._tree.model
+        if self._tree.families is not model.chained:
+            return None
+        weights, _ = all_weights(model, self.cases.findings)
+        with suppress(GaveUp, NoState):
+            return Support(model, weights, steps=_STEPS_PER_SECOND * self._tree.seconds)
+        return None
 
 
 def tree_runs(

@@ -1,6 +1,7 @@
 import math
 import signal
 import tracemalloc
+from contextlib import suppress
 
 import numpy as np
 import oracle
@@ -94,6 +95,32 @@ def test_the_most_probable_state_is_found_in_parts():
     assert sum(done == 0 for done, _ in calls) > 15
 
 
+def test_the_most_probable_state_of_some_variables_is_found_in_parts():
+    calls = []
+    for seed in range(20):
+        net = oracle.random_network(seed, zeros=0.3)
+        joint = oracle.joint(net).sum(axis=(0, 3))
+        names = [name for i, name in enumerate(net) if i not in (0, 3)]
+        with suppress(pn.TooLarge):  # the summing out needs memory too
+            best = pn.most_probable(net, variables=names, max_memory=900, progress=lambda *c: calls.append(c))
+            assert best.probability == pytest.approx(joint.max())
+    assert calls
+
+
+def test_impossible_instantiations_are_not_run(monkeypatch):
+    monkeypatch.setattr(tree_runs, "_STEPS_PER_SECOND", math.inf)
+    passed_over = 0
+    for seed in range(20):
+        net = oracle.random_network(seed, zeros=0.5)
+        result = pn.infer(net, method="junction-tree", max_memory=TINY)
+        oracle.assert_matches_enumeration(result, net, {})
+        if result.cutset and result.messages:
+            weights = np.asarray(result.cutset_weights)
+            assert result.messages % np.count_nonzero(weights) == 0
+            passed_over += np.count_nonzero(weights == 0)
+    assert passed_over
+
+
 def test_families_are_found_in_parts_too(monkeypatch):
     net = pn.generators.grid(4)
     expected = pn.infer(net)
@@ -168,7 +195,7 @@ def test_only_a_long_wait_is_refused_and_the_refusal_says_how_long():
 def test_a_long_wait_is_announced(monkeypatch, caplog):
     monkeypatch.setattr(tree_runs, "_LONG_WAIT", 0)
     runs = 2 ** len(pn.infer(pn.generators.grid(4), max_memory=700).cutset)
-    assert f"runs in {runs} parts, which should take about" in caplog.text
+    assert f"runs in {runs} parts, which may take" in caplog.text
 
 
 def test_ctrl_c_ends_a_run_in_parts():

@@ -20,11 +20,11 @@ from ...numerics.interrupts import abandoned, interruptibly
 from .min_fill import Elimination
 
 _SETTLED = 2  # neighbours; a variable that goes with so few, and after only such, is left where it is
-_LEEWAY = 4  # how many more variables a product may keep than the widest had at first
+_LEEWAY = 8  # how many more variables a product may keep than the widest had at first
 STEPS_PER_ROTATION = 12
 
 # A rotation that multiplies the cost of its two products by r > 1 is made with probability r ** -coldness.
-_COLDNESS_AT_FIRST, _COLDNESS_AT_LAST = 1.8, 18.0
+_COLDEST = 18.0
 
 _MULTIPLIER, _MODULUS = 48271, 2**31 - 1  # Park and Miller's random numbers, the same on every machine
 
@@ -56,13 +56,13 @@ class ProductTree:
         self._nodes.kept[self._places()] = found.order[list(chain(*kept))]
         self.products = len(kept) - leaves
 
-    def anneal(self, sweeps: int, seed: int) -> float:
-        """Warm the tree and let it cool, and return its cost. A sweep tries a rotation at each product."""
+    def anneal(self, sweeps: int, coldness: float) -> float:
+        """Cool the tree from this ``coldness``, and return its cost. A sweep tries to rotate each product."""
         steps = STEPS_PER_ROTATION * sweeps * self.products
         jit.expect(steps)
         costs = np.zeros(len(self._nodes.lengths))
         marks = np.zeros(3 * len(self._cards) + 1, np.int64)
-        interruptibly(steps, _anneal.run, *self._nodes, self._cards, costs, marks, sweeps, seed)
+        interruptibly(steps, _anneal.run, *self._nodes, self._cards, costs, marks, sweeps, coldness)
         return float(costs.cumsum()[-1])  # added in order, so that every machine gets the same
 
     def ranks(self) -> Ints:
@@ -153,7 +153,7 @@ def _anneal(
     costs: Floats,
     work: Ints,
     sweeps: int,
-    seed: int,
+    at_first: float,
 ) -> None:
     """Rotate the tree in place, and leave in ``costs`` the size of each product before its sum."""
     states = ints(cards)
@@ -168,11 +168,11 @@ def _anneal(
         costs[x] = _mark(lists[left[x] * width :], counts[left[x]], states, outside, stamp)
         costs[x] *= _mark(lists[right[x] * width :], counts[right[x]], states, outside, stamp)
 
-    chance = seed + 1
+    chance = sweeps  # as a seed
     for sweep in range(sweeps):
         if abandoned():
             return
-        coldness = _COLDNESS_AT_FIRST * (_COLDNESS_AT_LAST / _COLDNESS_AT_FIRST) ** (sweep / sweeps)
+        coldness = at_first * (_COLDEST / at_first) ** (sweep / sweeps)
         for outer in range(leaves, len(lengths)):
             chance = chance * _MULTIPLIER % _MODULUS
             inner, c = left[outer], right[outer]

@@ -16,7 +16,7 @@ from .junction_tree import BEYOND_REACH, sized_tree
 from .min_fill import Elimination, eliminate
 from .ordering import improved
 
-# One core of an ordinary computer. These decide only whether to refuse, and never which tree is run.
+# On one core of an ordinary computer. Being fixed, they give every machine the same verdict.
 _SECONDS_PER_ENTRY = 5e-9
 _SECONDS_PER_LINK = 1e-6  # between a clique and one of its variables
 _SECONDS_PER_RUN = 1e-4

@@ -5,6 +5,7 @@ fixed variables give one order.
 """
 
 import math
+from itertools import cycle
 
 from ...model.frozen import Families
 from ...numerics import jit
@@ -16,10 +17,12 @@ __all__ = ["HOPELESS", "Elimination", "best_elimination", "improved"]
 _WORTH_A_SEARCH = 2e6  # entries; a smaller tree is used sooner than the search is loaded
 _ROTATIONS_PER_ENTRY = 0.015  # search for about a quarter as long as using the result would take
 _MOST_ROTATIONS = 5e7  # a few seconds
+_BRIEF = 5e6  # rotations
 _ROTATIONS_TO_SET_UP = 15  # for each variable of each table
 _ROTATIONS_PER_STEP = 0.4  # of an elimination
 _FIRST_SWEEPS = 40
-_GROWTH = 1.5  # of the sweeps, from each cooling to the next
+_GROWTH = 1.3  # of the sweeps, from each cooling to the next
+_COLDNESSES = (1.8, 0.5)  # at which coolings start: one keeps the tree's outline, and the next melts it
 _PROGRESS = 0.95  # a tree that is not this much smaller is no sign of better ones to come
 _PATIENCE = 5  # without progress, the search ends at this many times the effort that brought the last
 _LEAST_SHARE = 0.1  # of its allowance, which the search spends whatever it finds
@@ -41,9 +44,9 @@ def improved(
 ) -> Elimination:
     """``best_elimination``, for a caller that has an elimination to start from."""
 
-    def allowance() -> float:
-        most = _MOST_ROTATIONS * (_LEAST_SHARE if best.entries > useless else 1)
-        return min(best.entries * uses * _ROTATIONS_PER_ENTRY, most)
+    def allowance(share: float = 1.0) -> float:
+        most = _BRIEF if best.entries > useless else _MOST_ROTATIONS
+        return min(share * best.entries * uses * _ROTATIONS_PER_ENTRY, most)
 
     if best.entries * uses < _WORTH_A_SEARCH or best.entries >= HOPELESS:
         return best
@@ -56,8 +59,9 @@ def improved(
     tree = ProductTree(families, best)
     least = math.inf
     sweeps = _FIRST_SWEEPS
-    while tree.products and spent < min(allowance(), max(_PATIENCE * fruitful, _LEAST_SHARE * allowance())):
-        cost = tree.anneal(sweeps, seed=sweeps)
+    coldnesses = cycle(_COLDNESSES)
+    while tree.products and spent < min(allowance(), max(_PATIENCE * fruitful, allowance(_LEAST_SHARE))):
+        cost = tree.anneal(sweeps, next(coldnesses))
         spent += sweeps * tree.products
         if cost < least:
             least = cost
