@@ -26,11 +26,12 @@ class Variants:
         self._kernels: dict[object, jit.Kernel[Any, Any]] = {}
 
     def of(self, kernel: jit.Kernel[P, R]) -> jit.Kernel[P, R]:
-        """The variant of a kernel; with no replacements, the kernel itself."""
+        """The variant of a kernel; if nothing in it is replaced, the kernel itself."""
         if not self._replacements:
             return kernel
         if kernel not in self._kernels:
-            self._kernels[kernel] = jit.Kernel(self._variant(kernel.function))
+            function = self._variant(kernel.function)
+            self._kernels[kernel] = kernel if function is kernel.function else jit.Kernel(function)
         return self._kernels[kernel]
 
     def _variant(self, function: Callable[..., Any]) -> Callable[..., Any]:
