@@ -70,9 +70,10 @@ def peer_contraction(net, pipe):
 
 def warm_up() -> None:
     """Import the peer and compile our kernels once, before the forks."""
-    import cotengra  # noqa: F401
+    import cotengra.parallel
     import kahypar  # noqa: F401
 
+    cotengra.parallel.set_parallel_backend("loky")  # after which a fork starts no workers of its own
     pn.infer(pn.generators.grid(19))
 
 

@@ -1,14 +1,9 @@
-"""Planning how the clique rule visits one cluster: its blocks, its tree of products, and their offsets.
-
-The cluster's variables are its *axes*, numbered from the last and fastest. A set of axes is an integer
-with a bit for each.
-"""
+"""Planning how the clique rule visits one cluster: its blocks, and where they lie in its operands."""
 
 import numpy as np
 
 from ..numerics.arrays import Ints
 from ..numerics.cells import LANES, Cells, ints
-from ..numerics.runs import COLUMNS, LISTS, ROWS, count_on
 from ..rules.clique import (
     BELOW,
     BY_MAX,
@@ -28,6 +23,8 @@ from ..rules.clique import (
     tail_of,
 )
 from ..rules.spec import AT, SCRATCH, SLOTS
+from .axes import fastest, joint_states, list_offsets
+from .clique_products import choose_products, grid_room, write_grid
 
 FREE = -1  # the fixed state of a variable that is not cut out
 
@@ -38,9 +35,7 @@ _SHORT = 128
 _LONG = 32768
 _SHORTEST = 32  # will do, if the next axis alone would make the block too long
 _CACHED = 2048
-_SHELF = 512  # blocks
-_ROW = 24  # a grid's row takes axes until it has this many columns
-_CHOICE = 32  # the factors among which a product is chosen, so that a hub is planned in linear time
+_SHELF = 512  # a shelf takes axes until it has this many blocks
 
 
 def spec_room(cards: Ints, variables: Ints, operands: int) -> int:
@@ -51,12 +46,10 @@ def spec_room(cards: Ints, variables: Ints, operands: int) -> int:
         most = max(most, cards[v])
     block = min(entries, max(_LONG, _SHORTEST * most))
     shortest = _SHORT if _SHORT * most <= min(_LONG, entries // LANES) else _SHORTEST
-    blocks = (
-        0 if entries <= _UNCUT else min(entries // shortest, _SHELF * most) + entries // shortest // _SHELF
-    )
-    grid = LISTS + 3 * (min(block, _ROW * most) + block // _ROW + 1)
+    blocks = 0 if entries <= _UNCUT else entries // shortest
+    offsets = min(blocks, _SHELF * most) + LANES + blocks // _SHELF + 2
     places = block if entries <= _UNCUT else min(block, max(_CACHED, _SHORT * most))
-    return int(AT + 1 + RECORDS + operands * (2 + 2 * RECORD + places + blocks + LANES + grid))
+    return int(AT + 1 + RECORDS + operands * (2 * RECORD + places + offsets + grid_room(block, most)))
 
 
 def write_tail(
@@ -118,6 +111,7 @@ def _find_strides(
 
 
 def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
+    """Write the tail from what ``write_tail`` put in ``memory``, and return the spec's length."""
     states = ints(memory)
     scopes = states[axes:]
     strides = scopes[2 * operands :]
@@ -125,13 +119,12 @@ def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
     tail = tail_of(spec)
     records = tail[RECORDS:]
     every = (1 << axes) - 1
-    block = (
-        every if _entries(states, every) <= _UNCUT else _choose_block(states, axes, scopes, operands, work)
-    )
-    shelf = _fastest(states, every - block, _SHELF)
+    is_cut = joint_states(states, every) > _UNCUT
+    block = _choose_block(states, axes, scopes, operands, work) if is_cut else every
+    shelf = fastest(states, every - block, _SHELF)
     tail[OPERANDS] = operands
-    tail[SHELVES] = _entries(states, every - block - shelf)
-    tail[ON_A_SHELF] = _entries(states, shelf)
+    tail[SHELVES] = joint_states(states, every - block - shelf)
+    tail[ON_A_SHELF] = joint_states(states, shelf)
     tail[BY_MAX] = 0
     tail[PLACES] = end = AT + spec[SLOTS] + 1 + RECORDS + 2 * operands * RECORD
 
@@ -140,23 +133,23 @@ def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
         record = records[j * RECORD :]
         own = strides[j * (axes + 1) :]
         scopes[j] &= block
-        size = _list_offsets(spec[end:], own[axes], own, states, scopes[j])
+        size = list_offsets(spec[end:], own[axes], own, states, scopes[j])
         record[BELOW] = slot_bits(j, min(j + 1, spec[SLOTS]))
         record[RECORD + FIRST] = record[FIRST] + size
         end += size
     for j in range(operands if block != every else 0):
         own = strides[j * (axes + 1) :]
         records[j * RECORD + OFFSETS] = end
-        end += _list_offsets(spec[end:], 0, own, states, every - block - shelf)
-        end += _list_offsets(spec[end:], 0, own, states, shelf)
+        end += list_offsets(spec[end:], 0, own, states, every - block - shelf)
+        end += list_offsets(spec[end:], 0, own, states, shelf)
         for _ in range(LANES - 1):  # lanes that run past the end of the shelf repeat its first block
             spec[end] = 0
             end += 1
 
-    _choose_products(records, states, axes, scopes, operands, work)
+    choose_products(records, states, axes, scopes, operands, work)
     for j in range(operands, 2 * operands - 1):
         records[j * RECORD + OFFSETS] = end
-        end += _write_grid(spec[end:], records, j, states, scopes, work)
+        end += write_grid(spec[end:], records, j, states, scopes, work)
     last = records[(2 * operands - 2) * RECORD :]
     tail[MATCHED] = int(operands > 1 and scopes[last[LEFT]] == scopes[last[RIGHT]])
     tail[CELLS] = records[(2 * operands - 1) * RECORD + FIRST]
@@ -166,7 +159,7 @@ def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
 
 def _choose_block(states: Cells, axes: int, scopes: Cells, operands: int, sizes: Cells) -> int:
     """The axes of a block. Each step takes the one that the fewest cells of operands depend on."""
-    longest = min(_LONG, _entries(states, (1 << axes) - 1) // LANES)
+    longest = min(_LONG, joint_states(states, (1 << axes) - 1) // LANES)
     for j in range(operands):
         sizes[j] = 1
     block = 0
@@ -180,7 +173,7 @@ def _choose_block(states: Cells, axes: int, scopes: Cells, operands: int, sizes:
             if not block >> axis & 1 and (best < 0 or affected < least):
                 best = axis
                 least = affected
-        entries = _entries(states, block)
+        entries = joint_states(states, block)
         cells += least * (states[best] - 1)
         if (entries >= _SHORTEST and entries * states[best] > longest) or (
             entries >= _SHORT and cells > _CACHED
@@ -190,129 +183,3 @@ def _choose_block(states: Cells, axes: int, scopes: Cells, operands: int, sizes:
         for j in range(operands):
             sizes[j] *= states[best] if scopes[j] >> best & 1 else 1
     return block
-
-
-def _choose_products(
-    records: Cells, states: Cells, axes: int, scopes: Cells, operands: int, work: Cells
-) -> None:
-    """Multiply the smallest factor by a partner, until one is left. Note each product's record and axes."""
-    unused = work
-    users = work[operands:]
-    for axis in range(axes):
-        users[axis] = 0
-        for j in range(operands):
-            users[axis] += scopes[j] >> axis & 1
-    for j in range(operands):
-        unused[j] = j
-    for j in range(operands, 2 * operands - 1):
-        count = 2 * operands - j
-        choice = unused[max(0, count - _CHOICE) :]
-        last = min(count, _CHOICE) - 1
-        smallest = _smallest_over(records, scopes, choice, last + 1, 0)
-        left = choice[smallest]
-        choice[smallest] = choice[last]
-        partner = _partner(records, states, scopes, choice, last, scopes[left])
-        right = choice[partner]
-        choice[partner] = j
-
-        scopes[j] = scopes[left] | scopes[right]
-        for axis in range(axes):
-            if scopes[j] >> axis & 1:
-                users[axis] -= (scopes[left] & scopes[right]) >> axis & 1
-                scopes[j] -= 1 << axis if users[axis] == 1 else 0
-        record = records[j * RECORD :]
-        record[LEFT] = left
-        record[RIGHT] = right
-        record[BELOW] = records[left * RECORD + BELOW] | records[right * RECORD + BELOW]
-        record[RECORD + FIRST] = record[FIRST] + _entries(states, scopes[j])
-
-
-def _smallest_over(records: Cells, scopes: Cells, factors: Cells, count: int, scope: int) -> int:
-    """Where among ``factors`` the smallest is that has all these axes; -1 if none has."""
-    best = least = -1
-    for i in range(count):
-        j = factors[i]
-        if scopes[j] & scope == scope:
-            size = records[(j + 1) * RECORD + FIRST] - records[j * RECORD + FIRST]
-            if best < 0 or size < least:
-                best = i
-                least = size
-    return best
-
-
-def _partner(records: Cells, states: Cells, scopes: Cells, factors: Cells, count: int, scope: int) -> int:
-    """Where among ``factors`` the one is that makes the fewest terms with a factor over these axes.
-
-    If some factor has all of them, the product must stay within that one, so that it is absorbed in the end.
-    """
-    host = _smallest_over(records, scopes, factors, count, scope)
-    allowed = scopes[factors[host]] if host >= 0 else -1
-    if allowed == scope or count == 1:
-        return max(host, 0)
-    best = least = -1
-    for i in range(count):
-        if scopes[factors[i]] & ~allowed == 0:
-            terms = _entries(states, scopes[factors[i]] & ~scope)
-            if best < 0 or terms < least:
-                best = i
-                least = terms
-    return best
-
-
-def _write_grid(
-    grid: Cells, records: Cells, product: int, states: Cells, scopes: Cells, strides: Cells
-) -> int:
-    """List the terms of one product, and return the grid's length."""
-    record = records[product * RECORD :]
-    scope = scopes[record[LEFT]] | scopes[record[RIGHT]]
-    row = _fastest(states, scope, _ROW)
-    end = LISTS
-    for j in (product, record[LEFT], record[RIGHT]):
-        stride = 1
-        axis = 0
-        while scope >> axis:
-            strides[axis] = 0
-            if scopes[j] >> axis & 1:
-                strides[axis] = stride
-                stride *= states[axis]
-            axis += 1
-        grid[ROWS] = _list_offsets(grid[end:], 0, strides, states, scope - row)
-        end += grid[ROWS]
-        grid[COLUMNS] = _list_offsets(grid[end:], records[j * RECORD + FIRST], strides, states, row)
-        end += grid[COLUMNS]
-    return int(end)
-
-
-def _entries(states: Cells, scope: int) -> int:
-    """How many joint states these axes have."""
-    entries = 1
-    axis = 0
-    while scope >> axis:
-        if scope >> axis & 1:
-            entries *= states[axis]
-        axis += 1
-    return entries
-
-
-def _fastest(states: Cells, scope: int, enough: int) -> int:
-    """The fastest of these axes, as many as it takes to have ``enough`` joint states."""
-    entries = 1
-    axis = 0
-    while scope >> axis and entries < enough:
-        if scope >> axis & 1:
-            entries *= states[axis]
-        axis += 1
-    return scope & (1 << axis) - 1
-
-
-def _list_offsets(out: Cells, first: int, strides: Cells, states: Cells, scope: int) -> int:
-    """List a table's offset for every joint state of these axes, and return how many there are."""
-    out[0] = first
-    size = 1
-    axis = 0
-    while scope >> axis:
-        if scope >> axis & 1:
-            count_on(out, strides[axis], size, size * states[axis])
-            size *= states[axis]
-        axis += 1
-    return size

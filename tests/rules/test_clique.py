@@ -4,7 +4,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from pearlnet.graphs import clique_blocks
+from pearlnet.graphs import clique_blocks, clique_products
 from pearlnet.graphs.clique_blocks import FREE, spec_room, write_tail
 from pearlnet.node.kernel import EXACTLY, work_out
 from pearlnet.numerics import jit
@@ -92,16 +92,10 @@ def in_wide_numbers(clique):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """So that a clique of a few hundred entries has shelves of blocks, and grids of several rows."""
-    for name, value in {
-        "_UNCUT": 30,
-        "_SHORT": 4,
-        "_SHORTEST": 2,
-        "_LONG": 30,
-        "_SHELF": 9,
-        "_ROW": 3,
-        "_CHOICE": 5,
-    }.items():
+    for name, value in {"_UNCUT": 30, "_SHORT": 4, "_SHORTEST": 2, "_LONG": 30, "_SHELF": 9}.items():
         monkeypatch.setattr(clique_blocks, name, value)
+    monkeypatch.setattr(clique_products, "_ROW", 3)
+    monkeypatch.setattr(clique_products, "_CHOICE", 5)
 
 
 @pytest.mark.parametrize("combine", [np.sum, np.max])
