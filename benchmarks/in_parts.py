@@ -11,7 +11,7 @@ from common import best_time, check_agreement
 
 import pearlnet as pn
 
-SIDES = (17, 20)  # of a grid; the larger tree has about ten times the entries
+SIDES = (16, 19)  # of a grid; the larger tree has about ten times the entries
 
 
 def on_the_command_line(net: pn.Network, max_memory: float | None) -> None:

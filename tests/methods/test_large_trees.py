@@ -10,7 +10,7 @@ import pytest
 import pearlnet as pn
 from pearlnet.methods import tree_runs, tree_solver
 
-TINY = 300  # bytes
+TINY = 900  # bytes
 
 
 @pytest.fixture(params=[False, True], ids=["whole", "narrowed"])
@@ -102,7 +102,9 @@ def test_the_most_probable_state_of_some_variables_is_found_in_parts():
         joint = oracle.joint(net).sum(axis=(0, 3))
         names = [name for i, name in enumerate(net) if i not in (0, 3)]
         with suppress(pn.TooLarge):  # the summing out needs memory too
-            best = pn.most_probable(net, variables=names, max_memory=900, progress=lambda *c: calls.append(c))
+            best = pn.most_probable(
+                net, variables=names, max_memory=1500, progress=lambda *c: calls.append(c)
+            )
             assert best.probability == pytest.approx(joint.max())
     assert calls
 
@@ -124,8 +126,8 @@ def test_impossible_instantiations_are_not_run(monkeypatch):
 def test_families_are_found_in_parts_too(monkeypatch):
     net = pn.generators.grid(4)
     expected = pn.infer(net)
-    result = pn.infer(net, max_memory=700)
-    monkeypatch.setitem(pn.options.DEFAULTS, "max_memory", 700)
+    result = pn.infer(net, max_memory=3000)
+    monkeypatch.setitem(pn.options.DEFAULTS, "max_memory", 3000)
     for name in net:
         np.testing.assert_allclose(result.family(name), expected.family(name), atol=1e-12)
 
@@ -133,7 +135,7 @@ def test_families_are_found_in_parts_too(monkeypatch):
 def test_a_result_found_in_parts_has_weights_progress_and_explanations():
     net = pn.generators.grid(4)
     calls = []
-    result = pn.infer(net, max_memory=700, progress=lambda *call: calls.append(call))
+    result = pn.infer(net, max_memory=3000, progress=lambda *call: calls.append(call))
     runs = 2 ** len(result.cutset)
     assert calls == [(done, runs) for done in range(runs + 1)]
     for states, weight in result.cutset_weights.items():
@@ -145,7 +147,7 @@ def test_a_result_found_in_parts_has_weights_progress_and_explanations():
 
 def test_a_given_order_runs_in_parts_too():
     net = pn.generators.grid(4)
-    result = pn.infer(net, method="junction-tree", order=list(net), max_memory=700)
+    result = pn.infer(net, method="junction-tree", order=list(net), max_memory=3000)
     assert result.cutset
     oracle.assert_matches_enumeration(result, net, {})
 
@@ -183,18 +185,18 @@ def test_evidence_narrows_a_tree_that_would_be_hopeless():
 def test_only_a_long_wait_is_refused_and_the_refusal_says_how_long():
     net = pn.generators.grid(12)
     with pytest.raises(pn.TooLarge, match=r"take more than \d+ (days|hours), and max_seconds is 3600; raise"):
-        pn.infer(net, max_memory=4000)
+        pn.infer(net, max_memory=10_000)
     with pytest.raises(pn.TooLarge, match=r"take (about|more than) 0\.\d+ seconds, and max_seconds is 0\.01"):
-        pn.infer(net, max_memory=1e5, max_seconds=0.01)
-    with pytest.raises(pn.TooLarge, match=r"max_memory is 0\.1 MB; raise max_memory, or use"):
-        pn.infer(net, max_memory=1e5, max_seconds=0)
-    assert pn.infer(net, max_memory=1e5).cutset
+        pn.infer(net, max_memory=5e5, max_seconds=0.01)
+    with pytest.raises(pn.TooLarge, match=r"max_memory is 0\.5 MB; raise max_memory, or use"):
+        pn.infer(net, max_memory=5e5, max_seconds=0)
+    assert pn.infer(net, max_memory=5e5).cutset
     assert pn.infer(net, max_seconds=1e-9).cutset is None  # a tree that fits is never refused
 
 
 def test_a_long_wait_is_announced(monkeypatch, caplog):
     monkeypatch.setattr(tree_runs, "_LONG_WAIT", 0)
-    runs = 2 ** len(pn.infer(pn.generators.grid(4), max_memory=700).cutset)
+    runs = 2 ** len(pn.infer(pn.generators.grid(4), max_memory=3000).cutset)
     assert f"runs in {runs} parts, which may take" in caplog.text
 
 
@@ -209,7 +211,7 @@ def test_ctrl_c_ends_a_run_in_parts():
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            pn.infer(pn.generators.grid(12), max_memory=1e5, progress=press)
+            pn.infer(pn.generators.grid(12), max_memory=5e5, progress=press)
     finally:
         signal.signal(signal.SIGINT, usual)
     assert calls == [0, 1]

@@ -17,7 +17,7 @@ from .given_order import elimination_from
 from .ordering import HOPELESS, Elimination
 
 BEYOND_REACH = 1000  # times as many entries as would do; a long search gains less than that
-_USUAL_BLOCK = 512  # entries; every operand has an offset for each block of its clique
+_USUAL_BLOCK, _LONG_BLOCK = 512, 1024  # entries
 _OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
 
 
@@ -95,8 +95,8 @@ def sized_tree(families: Families, fixed: Ints, found: Elimination, advice: str 
     """The tree of an elimination. An unfinished one is refused, with this ``advice``."""
     if found.entries >= HOPELESS:
         raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries; {advice}")
-    clusters, carried, widest, visited = join_cliques.run(*families[:3], fixed, *found[:3])
-    besides = 2 * len(fixed) + 2 * widest + visited / _USUAL_BLOCK
+    clusters, carried, widest, offsets = join_cliques.run(*families[:3], fixed, *found[:3])
+    besides = 2 * len(fixed) + 2 * widest + offsets
     return SizedTree(clusters, found.entries, 8 * 2 * carried, 8 * besides)
 
 
@@ -105,7 +105,7 @@ def join_cliques(
     cards: Ints, family_at: Ints, family: Ints, fixed: Ints, order: Ints, around_at: Ints, around: Ints
 ) -> tuple[Clusters, float, float, float]:
     """The tree of an elimination; the total size of its separators, and the most at any one clique; and
-    the total size of the cliques, each counted once for each of its operands.
+    about how many offsets the cliques need for their operands.
 
     A variable's clique hangs from that of its first-eliminated neighbour, and takes that one's place
     if it holds all of it. A table with every variable fixed is a constant, and gets a cluster of its own.
@@ -156,7 +156,7 @@ def join_cliques(
     evidence_home = np.zeros(len(cards), np.int64)
     tap_size = np.zeros(len(cards))
     sizes = np.zeros(clusters + families)
-    visited = 0.0
+    offsets = 0.0
     for c in range(clusters):
         k = largest[c]
         scope_at[c + 1] = scope_at[c] + around_at[k + 1] - around_at[k] + 1
@@ -180,11 +180,11 @@ def join_cliques(
         if k == steps:
             scope_at[clusters + 1] = scope_at[clusters]
             clusters += 1
-        visited += sizes[home[f]]
+        offsets += _offsets(sizes[home[f]])
     for e in range(edges):
-        visited += sizes[parent[e]] + sizes[child[e]]
+        offsets += _offsets(sizes[parent[e]]) + _offsets(sizes[child[e]])
     for v in range(len(cards)):
-        visited += tap_size[v]
+        offsets += _offsets(tap_size[v])
     tree = Clusters(
         scope_at[: clusters + 1],
         scope[: scope_at[clusters]],
@@ -196,4 +196,9 @@ def join_cliques(
         evidence_home,
         fixed,
     )
-    return tree, carried, widest, visited
+    return tree, carried, widest, offsets
+
+
+def _offsets(entries: float) -> float:
+    """An operand has one for each block of its clique, and one for each place in a block."""
+    return entries / _USUAL_BLOCK + (entries if entries < _LONG_BLOCK else _LONG_BLOCK)
