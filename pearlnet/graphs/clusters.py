@@ -195,7 +195,8 @@ def _build(
             own, cards, fixed, variables, axis_of, over_at[first:], over, tables, family_at, family, table_at
         )
         spec_at[c + 1] = spec_at[c] + length
-    return wire(spec[: spec_at[clusters]], spec_at, slot_at, peer, evidence_slot_of, cards), over_at, over
+    used = spec[: spec_at[clusters]].copy()  # so that the spare room is given back
+    return wire(used, spec_at, slot_at, peer, evidence_slot_of, cards), over_at, over
 
 
 def _group(keys: Ints, groups: int) -> tuple[Ints, Ints, Ints]:
