@@ -1,6 +1,7 @@
 """When kernels are compiled. Most of these only ask for the decision, and compile nothing."""
 
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -162,3 +163,9 @@ def test_exact_marginals_import_nothing_that_they_do_not_need(tmp_path):
     imported = run_on_an_empty_cache(code, tmp_path).stdout.split()
     slow = {"numba", "trio", "msgspec", "numpy.random", "concurrent.futures", "xml", "hashlib"}
     assert not slow.intersection(imported)
+
+
+def test_an_engine_holds_no_kernel_and_so_can_be_pickled():
+    engine = pn.Engine(pn.generators.grid(3), method="loopy")
+    residuals = engine.infer().residuals
+    assert list(pickle.loads(pickle.dumps(engine)).infer().residuals) == list(residuals)
