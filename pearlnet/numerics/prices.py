@@ -20,7 +20,7 @@ Function = Callable[..., Any]
 
 STEP = 4e-7  #: one interpreted multiply-and-add
 COMPILED_SHARE = 0.005  #: of the interpreter's time, that the same work takes once it is compiled
-STARTING = 0.45  #: importing numba, and clearing it away at exit
+STARTING = 0.35  #: importing numba, and clearing it away at exit
 LOADING = 0.015  #: a stored kernel
 
 _COMPILING_A_BYTE = 3.1e-4  # of bytecode
