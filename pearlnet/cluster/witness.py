@@ -1,6 +1,7 @@
 """Judging a program of one's own where no simulator sees the whole run."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..convergence.snapshot import ROUNDING
 from ..node.events import Event
@@ -13,7 +14,7 @@ class Witness:
     """An honest twin of a node. It is given the same events, and says nothing."""
 
     def __init__(self, node: Node) -> None:
-        settings = node.settings._replace(damping=0.0, max_rounds=None)
+        settings = replace(node.settings, damping=0.0, max_rounds=None)
         self.node = Node(node.vertex, settings, epoch=node.epoch, generation=node.mailbox.generation)
         self.see(node.current_evidence(0))
         for port in node.mailbox.in_order:

@@ -1,9 +1,10 @@
 """The two ends of a node's task: an inbox of events, and a channel to each neighbour.
 
-Every runtime uses these same classes. They rest on trio's public low-level interface, and are several
+Every runtime uses these same classes. They rest on trio's public low-level functions, and are several
 times cheaper than its memory channels.
 """
 
+import types
 from collections.abc import AsyncGenerator, Callable, Generator
 from numbers import Integral
 from typing import Any, Protocol, TypeVar
@@ -59,7 +60,7 @@ class Inbox(trio.abc.ReceiveChannel[Event]):
     The task is *busy* from being given an event until it asks for the next.
     """
 
-    __slots__ = ("_event", "_owner", "_runtime", "_waiting", "is_busy", "is_closed")
+    __slots__ = ("_event", "_owner", "_request_to_wait", "_runtime", "_waiting", "is_busy", "is_closed")
 
     def __init__(self, runtime: Runtime, owner: object) -> None:
         self._runtime = runtime
@@ -68,6 +69,9 @@ class Inbox(trio.abc.ReceiveChannel[Event]):
         self._waiting: Task | None = None
         self.is_busy = False
         self.is_closed = False
+        # What ``wait_task_rescheduled`` yields to trio. Making it afresh for every wait would cost a
+        # tenth of a run.
+        self._request_to_wait = wait_task_rescheduled(self._abort).send(None)  # noqa: ASYNC105
 
     def wake_after(self, ticks: int) -> None:
         """Ask for one "timer" event, this many ticks from now. The run is not quiescent until it is over."""
@@ -75,16 +79,18 @@ class Inbox(trio.abc.ReceiveChannel[Event]):
             raise OptionError(f"wake_after takes a whole number of ticks from 1, not {ticks!r}")
         self._runtime.on_timer(self._owner, int(ticks))
 
-    async def __anext__(self) -> Event:
+    @types.coroutine
+    def __anext__(self) -> Generator[Any, outcome.Outcome[None], Event]:
         if self._event is None:
             if self.is_busy:
                 self.is_busy = False
                 self._runtime.on_idle()  # which may give this very task its next event
             if self._event is not None or self.is_closed:
-                await checkpoint()
+                yield from checkpoint().__await__()  # noqa: ASYNC105
             elif self._waiting is None:
                 self._waiting = current_task()
-                await wait_task_rescheduled(self._abort)
+                woken_by = yield self._request_to_wait
+                woken_by.unwrap()  # which raises if the task is cancelled
             else:
                 raise trio.BusyResourceError("another task is already waiting on this inbox")
         event = self._event
@@ -118,13 +124,14 @@ class Inbox(trio.abc.ReceiveChannel[Event]):
     def close(self) -> None:
         """Take no more events, so that the program's loop ends."""
         self.is_closed = True
+        self._request_to_wait = None  # it refers back to this inbox
         if task := self._waiting:
             self._waiting = None
             reschedule(task, _WAKE_UP)
 
     def abandon(self, error: BaseException | None) -> None:
         """For ``run_program``: the program has ended, perhaps with an error."""
-        self.is_closed = True
+        self.close()
         self._runtime.on_end(self._owner, error)
         if self.is_busy:
             self.is_busy = False

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, cast
 
+from msgspec.structs import replace
+
 from ..errors import OptionError, UnknownName, hint, listing
 from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Graph
@@ -74,7 +76,7 @@ class Splitter:
         """The node of one vertex, holding on to nothing else of the graph."""
         graph = self.graph
         if settings.timing == ASYNCHRONOUSLY:
-            settings = settings._replace(zeros=self._zeros)
+            settings = replace(settings, zeros=self._zeros)
         if isinstance(graph, ClusterGraph):
             cluster, table = cut_out(graph, vertex)
             node = Node(cluster_vertex(graph.names[vertex], cluster, table), settings)

@@ -6,6 +6,7 @@ A node then begins a new *generation*, and every node that hears of it forgets a
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -40,6 +41,11 @@ class Port:
     def is_forgotten(self) -> bool:
         """Whether the neighbour was taken for dead, and has not spoken since."""
         return self.stand_in is not None and self.heard is self.stand_in
+
+
+def are_side_by_side(ports: Sequence[Port]) -> bool:
+    """Whether there are some, and each has the slot after that of the one before."""
+    return bool(ports) and all(after.slot == before.slot + 1 for before, after in pairwise(ports))
 
 
 class Mailbox:
@@ -122,6 +128,7 @@ class Mailbox:
     def post(self, ports: Sequence[Port]) -> list[Message]:
         """A new version of the message on each of these ports, from what the kernel left in ``sent``."""
         self.sequence += 1
+        sent = self.sent.tobytes()
         changes = self.changes
         messages = []
         for port in ports:
@@ -129,7 +136,7 @@ class Mailbox:
                 self.name,
                 port.neighbour,
                 port.kind,
-                self.sent[port.span].tobytes(),
+                sent[port.span],
                 self.epoch,
                 self.sequence,
                 self.generation,

@@ -11,8 +11,9 @@ clock or chance, and sees no other node. What is decided here is *when* it speak
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
+import msgspec
 import numpy as np
 
 from ..errors import OptionError
@@ -27,7 +28,7 @@ from ..rules.damping import ADAPTIVE
 from . import local
 from .events import EVIDENCE, FORGET, MAIL, RESET, START, TABLE, TIMER, TURN, Event, NewTable
 from .kernel import EXACTLY, IF_UNSETTLED, IN_TURN, work_out
-from .mailbox import Mailbox, Port
+from .mailbox import Mailbox, Port, are_side_by_side
 from .message import Message, is_counter
 from .own_tables import new_table
 from .state import NodeState
@@ -36,11 +37,8 @@ from .zeros import Zeros
 BY_PEARLS_RULE, ASYNCHRONOUSLY, BY_TURNS = range(3)
 RESEND = "resend"
 
-_Stretch = tuple[int, int, list[Port]]  # ports whose slots run from one number to before another
-_NO_TURNS: dict[tuple[str, ...], list[_Stretch]] = {}
 
-
-class NodeSettings(NamedTuple):
+class NodeSettings(msgspec.Struct, frozen=True):
     """When a node speaks and, on a loop, how."""
 
     timing: int = BY_PEARLS_RULE
@@ -59,10 +57,8 @@ class Node(NodeState):
 
     __slots__ = (
         "__weakref__",
-        "_damping",
         "_kernel",
         "_next_answer",
-        "_tol",
         "_turns",
         "_unsent",
         "listener",
@@ -100,10 +96,7 @@ class Node(NodeState):
         #: While the node is served, this is told of each call on it: its kind, and any name given.
         self.listener: Callable[[str, str | None], object] | None = None
         self._kernel = under(vertex.rule, work_out)
-        self._damping = settings.damping
-        self._tol = settings.tol
-        # By receivers, since a schedule repeats its turns. Nodes that take none share one that stays empty.
-        self._turns = {} if settings.timing == BY_TURNS else _NO_TURNS
+        self._turns: dict[tuple[str, ...], list[Port]] = {}  # by receivers, since a schedule repeats itself
         self._next_answer = 0  # the first tick at which it may answer mail
         self._unsent: Sequence[str] = ()  # the neighbours whose latest message has yet to leave by ``handle``
         if heard is None or said is None:
@@ -330,42 +323,27 @@ class Node(NodeState):
 
     def _take_turn(self, receivers: tuple[str, ...]) -> list[Message]:
         """Send to these neighbours, whether or not anything has changed."""
-        mailbox = self.mailbox
-        messages: list[Message] = []
-        for lo, hi, ports in self._turns.get(receivers) or self._plan_turn(receivers):
-            self._kernel.run(
-                self._spec,
-                self._table,
-                mailbox.cells,
-                self._scratch,
-                IN_TURN,
-                lo,
-                hi,
-                self._damping,
-                self._tol,
-            )
-            messages += mailbox.post(ports)
-        return messages
-
-    def _plan_turn(self, receivers: tuple[str, ...]) -> list[_Stretch]:
-        stretches: list[_Stretch] = []
-        for name in receivers:
-            port = self.mailbox.ports[name]
-            if stretches and stretches[-1][1] == port.slot:
-                lo, _, ports = stretches.pop()
-                ports.append(port)
-            else:
-                lo, ports = port.slot, [port]
-            stretches.append((lo, port.slot + 1, ports))
-        if self._turns is not _NO_TURNS:
-            self._turns[receivers] = stretches
-        return stretches
+        ports = self._turns.get(receivers)
+        if ports is None:
+            ports = [self.mailbox.ports[receiver] for receiver in receivers]
+            if not are_side_by_side(ports):
+                return [message for receiver in receivers for message in self._take_turn((receiver,))]
+            self._turns[receivers] = ports
+        self._work_out(IN_TURN, ports)
+        return self.mailbox.post(ports)
 
     def _work_out(self, mode: int, ports: Sequence[Port]) -> bool:
-        lo, hi = ports[0].slot, ports[-1].slot + 1
-        cells = self.mailbox.cells
+        """Run the rule for these ports, and for any between them."""
         return self._kernel.run(
-            self._spec, self._table, cells, self._scratch, mode, lo, hi, self._damping, self._tol
+            self._spec,
+            self._table,
+            self.mailbox.cells,
+            self._scratch,
+            mode,
+            ports[0].slot,
+            ports[-1].slot + 1,
+            self.settings.damping,
+            self.settings.tol,
         )
 
     def _tell(self, kind: str, messages: list[Message], about: str | None = None) -> list[Message]:

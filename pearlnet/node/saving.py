@@ -9,6 +9,7 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ..errors import MessageError, OptionError
 from ..graphs.graph import Vertex
@@ -142,9 +143,8 @@ def restore(data: bytes, kind: type[N]) -> N:
     if isinstance(saved, _SavedInFormat1):
         saved = saved.migrated()
     try:
-        node = kind(
-            build(saved.blueprint, saved.cluster), lone_settings(saved.options)._replace(zeros=saved.zeros)
-        )
+        settings = replace(lone_settings(saved.options), zeros=saved.zeros)
+        node = kind(build(saved.blueprint, saved.cluster), settings)
     except OptionError as error:
         raise MessageError(f"the saved node has a bad option: {error}") from None
 
@@ -206,7 +206,7 @@ def _restore_edge(mailbox: Mailbox, port: Port, edge: SavedEdge) -> None:
         ):
             raise MessageError(f"the saved node {mailbox.name!r:.60} has a message out of place")
         if outgoing:
-            mailbox.recall(msgspec.structs.replace(message, change=0.0))
+            mailbox.recall(replace(message, change=0.0))
         else:
             mailbox.store([message])
     port.epoch = UNKNOWN if edge.epoch is None else edge.epoch

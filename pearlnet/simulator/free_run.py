@@ -10,6 +10,7 @@ from functools import partial
 from operator import attrgetter
 
 import numpy as np
+from msgspec.structs import replace
 
 from ..answer import Answer, Status
 from ..graphs.graph import Graph
@@ -131,7 +132,7 @@ class FreeRun(Simulator):
 
     def _make_nodes(self) -> None:
         if self._is_loopy:
-            self.node_settings = self.node_settings._replace(zeros=zeros_in(self.graph.model))
+            self.node_settings = replace(self.node_settings, zeros=zeros_in(self.graph.model))
         super()._make_nodes()
         self.unheard = self.graph.silent_inboxes(all_weights(self.graph.model, self.findings)[0])
         self._live = LiveBeliefs(self)
