@@ -34,6 +34,7 @@ class PearlGraph(Graph):
             outcomes = np.concatenate([gate.joining(0), gate.joining(1)], axis=None)
             wiring.spec[wiring.spec_at[v + 1] - len(outcomes) : wiring.spec_at[v + 1]] = outcomes
         super().__init__(model, families, wiring, families.table_starts())
+        self._steps = 3.0 * families.entries() + 10.0 * self.cells
 
     @property
     def names(self) -> Sequence[str]:
@@ -43,9 +44,9 @@ class PearlGraph(Graph):
     def table_sizes(self) -> Ints:
         return self.families.table_sizes()
 
-    @cached_property
+    @property
     def steps(self) -> float:
-        return 3.0 * int(self.table_sizes.sum()) + 10.0 * self.cells
+        return self._steps
 
     def slot_variables(self, slot: int) -> Sequence[int]:
         wiring = self.wiring

@@ -1,8 +1,9 @@
 """A network frozen and numbered: what every method of inference starts from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, lru_cache
+from itertools import accumulate, chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .labels import spell
 from .variables import Gate, Potential, Variable
 
 _SMALL_GATE = 64  # entries; up to here the full table is no larger than a chain
+_SIZE = attrgetter("size")
 
 Position = tuple[float, float]  #: (x, y) in a drawing, with y growing downwards
 
@@ -48,6 +50,10 @@ class Families(NamedTuple):
         """By family: how many entries its table has."""
         return np.diff(self.table_at)[self.table_of]
 
+    def entries(self) -> int:
+        """How many entries the families have in all, counting a shared table each time."""
+        return int(self.table_sizes().sum()) if self.is_pooled else len(self.tables)
+
 
 class Model:
     """Variables are numbered in the order added, so parents come first; factors follow them.
@@ -66,7 +72,8 @@ class Model:
         self.state_at = [0, *accumulate(self.cards)]
         #: For each variable its parents and then itself; then for each factor its variables.
         self.scopes = [[*map(numbers.__getitem__, var.parents), v] for v, var in enumerate(variables)]
-        self.scopes += [[*map(numbers.__getitem__, factor.variables)] for factor in factors]
+        for factor in factors:
+            self.scopes.append([*map(numbers.__getitem__, factor.variables)])
         self.gates = {v: var.cpt for v, var in enumerate(variables) if type(var.cpt) is Gate}
 
     def number(self, name: object) -> int:
@@ -121,7 +128,7 @@ class Model:
     @cached_property
     def pooled(self) -> Families:
         """``families`` with one copy of each table that ``add_factors`` gave to several factors."""
-        if len({id(factor.table) for factor in self.factors}) == len(self.factors):
+        if not self.factors or len({id(factor.table) for factor in self.factors}) == len(self.factors):
             return self.families
         return self._flatten(self.cards, self.scopes, self._gate_numbers(), pool=True)
 
@@ -183,6 +190,8 @@ class Model:
         return {v: self.variables[v].packed_table() for v in gates}
 
     def _gate_numbers(self) -> dict[int, Floats]:
+        if not self.gates:
+            return {}
         numbers = {
             gate: pack(np.concatenate([gate.start(), *gate.effects], axis=None))
             for gate in set(self.gates.values())
@@ -201,14 +210,14 @@ class Model:
             numbers = {key: t for t, key in enumerate(distinct, first_factor)}
             table_of[first_factor:] = [numbers[id(table)] for table in potentials]
             potentials = list(distinct.values())
-        level = {card: np.ones(card) for card in set(cards)}
         tables = [
-            gated[v].ravel() if v in gated else level[cards[v]] if var.cpt is None else var.table()
+            gated[v].ravel() if v in gated else _level(cards[v]) if var.cpt is None else var.table()
             for v, var in enumerate(self.variables)
         ]
         tables += potentials
-        tables += [gated[f].ravel() for f in range(len(self.scopes), len(scopes))]
-        table_at = np.array([0, *accumulate([table.size for table in tables])], np.int64)
+        for link in range(len(self.scopes), len(scopes)):
+            tables.append(gated[link].ravel())
+        table_at = _starts(map(_SIZE, tables))
         flat = np.frombuffer(bytearray().join(tables))  # type: ignore[arg-type]
         scale = None
         log_scale = 0.0
@@ -222,10 +231,21 @@ class Model:
             packed[table_at[f] : table_at[f + 1]] = table.ravel()
         return Families(
             np.array(cards, np.int64),
-            np.array([0, *accumulate(map(len, scopes))], np.int64),
-            np.array([v for scope in scopes for v in scope], np.int64),
+            _starts(map(len, scopes)),
+            np.fromiter(chain.from_iterable(scopes), np.int64),
             table_at,
             packed,
             log_scale,
             table_of,
         )
+
+
+def _starts(sizes: Iterable[int]) -> Ints:
+    """Where things of these sizes start when laid end to end, and where the last one ends."""
+    return np.fromiter(accumulate(sizes, initial=0), np.int64)
+
+
+@lru_cache
+def _level(states: int) -> Floats:
+    """The table of a variable that has none of its own."""
+    return np.ones(states)

@@ -25,7 +25,9 @@ def not_barren(net: BaseNetwork, names: Iterable[str]) -> set[str]:
     """
     variables = net.variables
     found = {name for name, variable in variables.items() if variable.cpt is None}
-    found.update(names, *[factor.variables for factor in net.factors.values()])
+    found.update(names)
+    for factor in net.factors.values():
+        found.update(factor.variables)
     waiting = list(found)
     while waiting:
         for parent in variables[waiting.pop()].parents:

@@ -56,7 +56,8 @@ def unpack(packed: Floats) -> Floats:
 
 
 def _any_tiny(values: Floats) -> bool:
-    return bool(np.count_nonzero(values >= TINY) != np.count_nonzero(values))
+    ordinary = np.count_nonzero(values >= TINY)
+    return bool(ordinary < values.size and ordinary < np.count_nonzero(values))
 
 
 def log_of(packed: float) -> float:
