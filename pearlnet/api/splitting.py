@@ -11,6 +11,7 @@ from ..model.frozen import Model
 from ..model.labels import Label, spell
 from ..node.lone import Splitter, split_settings, timing_of
 from ..node.node import Node
+from ..system.collector import collecting_rarely
 from ..system.files import FilePath, naming
 
 NODE_SUFFIX = ".node"
@@ -26,6 +27,7 @@ class Split:
         self._splitter = Splitter(self.graph)
         self.whole = self._splitter.whole(self.method)
 
+    @collecting_rarely
     def nodes(self, labels: Iterable[Label] | None = None) -> list[Node]:
         """Every node, or those that go by these names: their own, or that of a variable or factor.
 

@@ -13,7 +13,7 @@ from ..model.evidence import Evidence, Findings, check_evidence
 from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
 from ..model.support import NoState
-from ..numerics.arrays import Ints
+from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import unpack
 from ..options import COMPILED, check_settings
 from ..views.beliefs import MOST_STATES
@@ -90,10 +90,17 @@ class GibbsSweeps(Worksheet):
         self.states = [self._named(states, range(len(states)))]
         self.draws = []
         for sweep in range(1, sweeps + 1):
-            self.draws += [self._draw(chains, states, sweep, v) for v in free]
+            so_far = states.copy()
+            conditionals = chains.sweep(states, 1)
+            for v in free:
+                self.draws.append(self._draw(chains, sweep, v, so_far, conditionals, states[v]))
+                so_far[v] = states[v]
             self.states.append(self._named(states, range(len(states))))
 
-    def _draw(self, chains: Chains, states: Ints, sweep: int, v: int) -> Draw:
+    def _draw(
+        self, chains: Chains, sweep: int, v: int, so_far: Ints, conditionals: Floats, drawn: int
+    ) -> Draw:
+        """``so_far`` has the states just before this draw. The variable's own is overwritten."""
         model = self._model
         variable = model.variables[v]
         own = slice(model.state_at[v], model.state_at[v + 1])
@@ -101,16 +108,14 @@ class GibbsSweeps(Worksheet):
         blanket = sorted({other for f in families for other in model.scopes[f]} - {v})
         evidence = unpack(chains.weights[own])
         factors = {}
-        supposed = states.copy()
         for x, state in enumerate(variable.states):
-            supposed[v] = x
-            factors[state] = [_entry(model, f, supposed) for f in families]
+            so_far[v] = x
+            factors[state] = [_entry(model, f, so_far) for f in families]
             if (evidence != 1).any():
                 factors[state].append(float(evidence[x]))
-        tally = chains.sweep(states, 1, held=chains.free[chains.free != v].tolist())
-        conditional = Belief(variable.name, variable.states, tally[own].copy())
-        drawn = variable.states[states[v]]
-        return Draw(sweep, variable.name, self._named(states, blanket), factors, conditional, drawn)
+        conditional = Belief(variable.name, variable.states, conditionals[own].copy())
+        given = self._named(so_far, blanket)
+        return Draw(sweep, variable.name, given, factors, conditional, variable.states[drawn])
 
     def _named(self, states: Ints, variables: range | list[int]) -> dict[str, str]:
         return {self._model.names[v]: self._model.variables[v].states[states[v]] for v in variables}

@@ -1,8 +1,7 @@
 """d-separation as it is done by hand: each path, and what blocks or opens it."""
 
-import heapq
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import islice, pairwise
 from numbers import Integral
@@ -10,11 +9,11 @@ from typing import Literal, NamedTuple
 
 from ..errors import OptionError, printable
 from ..model.evidence import Evidence
-from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
 from ..model.separation import Names, Question, question_of, with_arrows
 from ..views.text import count, first_few
 from .drawing import marked_network
+from .shortest_paths import shortest_first
 from .worksheet import MOST_NAMES, Illustrated, Section
 
 MOST_PATHS = 20
@@ -76,15 +75,16 @@ class Paths(Illustrated):
     def __init__(self, question: Question, limit: int) -> None:
         self._question = question
         self._nodes = len(question.model.names)
-        found = list(islice(_shortest_first(question), limit + 1))
+        found = list(islice(shortest_first(question), limit + 1))
         self.complete = len(found) <= limit
-        self._routes = found[:limit]
+        self._routes = sorted(found[:limit], key=lambda route: (len(route), route))
+        openers = _nearest_evidence(question)
         open_route = question.open_path()
         self.separated = open_route is None
-        self._paths = [_judged(question, route) for route in self._routes]
+        self._paths = [_judged(question, route, openers) for route in self._routes]
         if open_route and not any(path.is_open for path in self._paths):
             self._routes.append(open_route)
-            self._paths.append(_judged(question, open_route))
+            self._paths.append(_judged(question, open_route, openers))
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -135,60 +135,16 @@ class Paths(Illustrated):
         )
 
 
-def _shortest_first(question: Question) -> Iterator[list[int]]:
-    """The paths that touch the sources only at their start, and the targets only at their end.
-
-    Each path found is varied at each of its steps, as in Yen's algorithm. So the work goes with the paths
-    that are taken from here, however many more there are.
-    """
+def _judged(question: Question, route: list[int], openers: Mapping[int, int]) -> Path:
     model = question.model
-    neighbours = [[*model.parents(v), *model.children[v]] for v in range(len(model.scopes))]
-    waiting: list[tuple[int, list[int], int]] = []  # the length, the path, and how much of it is settled
-
-    def offer(start: list[int], tried: Collection[int]) -> None:
-        if path := _shortest_ending(start, tried, neighbours, question):
-            heapq.heappush(waiting, (len(path), path, len(start)))
-
-    for source in question.sources:
-        offer([source], ())
-    taken: dict[tuple[int, ...], set[int]] = {}  # by beginning: where earlier paths went next
-    while waiting:
-        _, path, settled = heapq.heappop(waiting)
-        yield path
-        for length in range(settled, len(path)):
-            tried = taken.setdefault(tuple(path[:length]), set())
-            tried.add(path[length])
-            offer(path[:length], tried)
-
-
-def _shortest_ending(
-    start: list[int], tried: Collection[int], neighbours: list[list[int]], question: Question
-) -> list[int] | None:
-    """The shortest path that begins with ``start``, and does not go next to any of ``tried``."""
-    before = dict.fromkeys([*question.sources, *start], -1)
-    waiting = deque(start[-1:])
-    while waiting:
-        v = waiting.popleft()
-        if v in question.targets:
-            ending = []
-            while v != start[-1]:
-                ending.append(v)
-                v = before[v]
-            return start + ending[::-1]
-        for other in neighbours[v]:
-            if other not in before and not (v == start[-1] and other in tried):
-                before[other] = v
-                waiting.append(other)
-    return None
-
-
-def _judged(question: Question, route: list[int]) -> Path:
-    model = question.model
-    junctions = (_junction(question, *three) for three in zip(route, route[1:], route[2:], strict=False))
+    junctions = [
+        _junction(question, before, v, after, openers.get(v))
+        for before, v, after in zip(route, route[1:], route[2:], strict=False)
+    ]
     return Path(tuple(model.names[v] for v in route), with_arrows(model, route), tuple(junctions))
 
 
-def _junction(question: Question, before: int, v: int, after: int) -> Junction:
+def _junction(question: Question, before: int, v: int, after: int, opener: int | None) -> Junction:
     model = question.model
     name = model.names[v]
     if v >= len(model.variables):
@@ -200,7 +156,6 @@ def _junction(question: Question, before: int, v: int, after: int) -> Junction:
         return Junction(
             name, "chain" if incoming else "fork", known, f"it {'is given' if known else unknown}"
         )
-    opener = _nearest_evidence(model, v, question.touched)
     if opener is None:
         return Junction(name, "collider", True, "neither it nor any descendant is given")
     if opener >= len(model.variables):
@@ -212,15 +167,16 @@ def _junction(question: Question, before: int, v: int, after: int) -> Junction:
     return Junction(name, "collider", False, f"{who} {how}")
 
 
-def _nearest_evidence(model: Model, v: int, touched: Collection[int]) -> int | None:
-    """The variable itself or its nearest descendant that has evidence or is a factor."""
-    seen = {v}
-    waiting = deque([v])
+def _nearest_evidence(question: Question) -> dict[int, int]:
+    """By variable: itself, or its nearest descendant, that has evidence or is a factor; if there is any."""
+    model = question.model
+    factors = range(len(model.variables), len(model.scopes))
+    nearest = {v: v for v in (*sorted(question.touched), *factors)}
+    waiting = deque(nearest)
     while waiting:
         v = waiting.popleft()
-        if v in touched or v >= len(model.variables):
-            return v
-        unseen = [child for child in model.children[v] if child not in seen]
-        seen.update(unseen)
-        waiting += unseen
-    return None
+        for parent in model.parents(v):
+            if parent not in nearest:
+                nearest[parent] = nearest[v]
+                waiting.append(parent)
+    return nearest

@@ -29,6 +29,8 @@ def test_every_path_is_listed_once_and_judged_as_bayes_ball_would(seed):
     expected = [path for name in first for path in every_path(net, [name], second, first)]
     assert sorted(path.names for path in found) == sorted(expected)
     assert [len(path.names) for path in found] == sorted(map(len, expected))
+    few = pn.paths(net, first, second, limit=3)
+    assert [len(path.names) for path in few][:3] == sorted(map(len, expected))[:3]
     assert found.complete
     assert any(path.is_open for path in found) != found.separated
     assert found.separated == pn.d_separated(net, first, second, given)
