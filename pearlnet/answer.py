@@ -88,7 +88,7 @@ class Answer(Mapping[str, Belief]):
     period: int | None = None  #: in rounds, when oscillating
     find_unsettled: Callable[[], list[tuple[str, str]]] = list
     stale: Sequence[tuple[str, str]] = ()  #: (sender, receiver) whose latest message never arrived
-    recording: Any = None  #: what the tasks did (``actors.recording.Recording``), if a log was kept
+    recording: Any = None  #: what the tasks did (``simulator.recording.Recording``), if a log was kept
     details: dict[str, Any] = field(default_factory=dict)  #: what only this method finds
     free_energies: Sequence[float] = ()  #: Bethe's, after each round, with ``track=True``
     errors: Sequence[float] = ()  #: mean Hellinger distance from the ``reference`` after each round

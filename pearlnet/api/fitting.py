@@ -101,10 +101,7 @@ def fit(
     The columns in ``keep`` are not read as evidence.
     """
     model = frozen(net)
-    if isinstance(prior, bool) or not isinstance(prior, Real) or not 0 <= prior < math.inf:
-        raise OptionError(f"prior must be a number from 0, not {prior!r}")
-    if not isinstance(start, str) or start not in ("network", "random"):
-        raise OptionError(f'start must be "network" or "random", not {start!r}')
+    _check(prior, start)
     options = {
         "max_rounds": max_rounds,
         "tol": TOL if tol is None else tol,
@@ -145,6 +142,13 @@ def fit(
         restarted=restarted,
         stuck=stuck,
     )
+
+
+def _check(prior: object, start: object) -> None:
+    if isinstance(prior, bool) or not isinstance(prior, Real) or not 0 <= float(prior) < math.inf:
+        raise OptionError(f"prior must be a number from 0, not {prior!r}")
+    if not isinstance(start, str) or start not in ("network", "random"):
+        raise OptionError(f'start must be "network" or "random", not {start!r}')
 
 
 def _best_run(

@@ -178,5 +178,10 @@ def _draw(what: str, latest: list[tuple[int, int | None]], ended: threading.Even
         task = bar.add_task("", total=None)
         while not ended.wait(_REDRAW_SECONDS):
             done, total = latest[0]
-            counted = f"{done:,} of {total:,} {what}" if total else f"{done:,} {what}" if done else "working"
-            bar.update(task, completed=done, total=total, description=counted)
+            bar.update(task, completed=done, total=total, description=_counted(done, total, what))
+
+
+def _counted(done: int, total: int | None, what: str) -> str:
+    if total:
+        return f"{done:,} of {total:,} {what}"
+    return f"{done:,} {what}" if done else "working"

@@ -40,6 +40,13 @@ log_options = several(
 )
 
 
+def row_limit(typed: int | str | None, usual: int) -> int | None:
+    """How many rows ``--rows`` asks for. None is all of them."""
+    if typed is None:
+        return usual
+    return None if isinstance(typed, str) else typed
+
+
 class LogView:
     """What of a log the options ask for. Takes those options out of ``typed``."""
 
@@ -63,10 +70,12 @@ class LogView:
         from ..views.log.log import MOST_ROWS
 
         chosen = self.chosen(log)
-        limit = MOST_ROWS if self._rows is None else None if self._rows == "all" else self._rows
+        limit = row_limit(self._rows, MOST_ROWS)
         width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
         lines = chosen.table(limit, width=width, normalise=self.normalise).split("\n")
-        return lines + ["--rows all prints every row."] * (self._rows is None and len(chosen) > MOST_ROWS)
+        if self._rows is None and len(chosen) > MOST_ROWS:
+            lines.append("--rows all prints every row.")
+        return lines
 
     def records(self, log: "Log") -> list[dict[str, Any]]:
         """The entries for JSON: all of them, unless a number was given."""

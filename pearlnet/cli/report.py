@@ -30,10 +30,8 @@ def belief_lines(answer: Answer, names: Sequence[str], *, bars: bool) -> list[st
         belief = answer[name]
         for i, (state, value) in enumerate(zip(belief, np.asarray(belief).tolist(), strict=True)):
             error = [f"± {errors[name][state]:.2g}"] if errors else []
-            seen = finding == i if isinstance(finding, int) else finding is not None and i == 0
-            mark = ("observed" if isinstance(finding, int) else "soft evidence") if seen else ""
             rows.append(["" if bars and i else name, state, _probability(value), *error])
-            values.append((value, mark))
+            values.append((value, _mark(finding, i)))
     lines = columns(rows)
     room = max(map(width, lines), default=0)
     return [
@@ -90,6 +88,13 @@ def as_json(answer: Answer, names: Sequence[str]) -> dict[str, Any]:
     return document
 
 
+def _mark(finding: object, state: int) -> str:
+    """What is written beside a state of a variable that has evidence."""
+    if isinstance(finding, int):
+        return "observed" if state == finding else ""
+    return "soft evidence" if finding is not None and state == 0 else ""
+
+
 def _probability(value: float) -> str:
     """Six decimals, unless those would make a rare state look impossible."""
     return f"{value:.2e}" if 0 < value < 1e-4 else f"{value:.6f}"
@@ -112,7 +117,7 @@ def _weight_lines(cutset: Sequence[str], weights: Mapping[tuple[str, ...], float
         ]
         rows.append([*labels, _probability(table.item(flat))])
     more = table.size - len(rows)
-    rest = [f"... and {more:,} lighter ones, which --json lists"] * (more > 0)
+    rest = [f"... and {more:,} lighter ones, which --json lists"] if more > 0 else []
     return ["Instantiations of the cutset:", *columns([[*cutset, "weight"], *rows]), *rest]
 
 

@@ -33,7 +33,7 @@ def show(
     """Print the steps, and save a picture if one is asked for."""
     if isinstance(sheet, Illustrated):
         save_picture(sheet, network, svg, picture)
-    click.echo(sheet.table(None if isinstance(rows, str) else MOST_ROWS if rows is None else rows))
+    click.echo(sheet.table(logs.row_limit(rows, MOST_ROWS)))
 
 
 def save_picture(sheet: Illustrated, network: str, svg: str | None, picture: str | None) -> None:

@@ -69,8 +69,10 @@ class Body:
         if "default" in self.whole:
             source[source < 0] = serial[self.whole["default"]]
         elif given < len(source):
-            why = "; BIF's noisy-MAX shorthand (property function max) is not read" * self.is_noisy_max
-            raise FormatError(f"{_row_name(family, int(source.argmin()))} is missing{why}")
+            problem = f"{_row_name(family, int(source.argmin()))} is missing"
+            if self.is_noisy_max:
+                problem += "; BIF's noisy-MAX shorthand (property function max) is not read"
+            raise FormatError(problem)
         values = _in_bulk(list(serial), family.shape[-1])
         if values is None:
             names = dict(zip(self.rows, places.tolist(), strict=True))

@@ -34,6 +34,14 @@ _OTHER_FILES = {
 }
 
 
+class _Score(NamedTuple):
+    """How much a row looks like a header: its cells that name a variable, that hold a word, and in all."""
+
+    variables: int
+    words: int
+    cells: int
+
+
 class _Header(NamedTuple):
     line: int  #: on which it ends
     separator: str
@@ -140,25 +148,25 @@ class CaseFile(CaseSource):
             if header is not None and start < header.line:
                 continue
             found = max((_header_at(head, start, separator) for separator in SEPARATORS), key=self._score)
-            variables, names, _ = self._score(found)
+            score = self._score(found)
             if header is None:
-                header = found if variables else None
-            elif not names:
+                header = found if score.variables else None
+            elif not score.words:
                 continue
             elif self._heads(header, _header_at(head, start, header.separator).names):
                 break
-            elif variables and self._score(found) > self._score(header):
+            elif score.variables and score > self._score(header):
                 header = found
-            elif self._score(header)[1] > 1:  # no title, so this is a case with a mistake in it
+            elif self._score(header).words > 1:  # no title, so this is a case with a mistake in it
                 break
         if header is None:
             raise self._no_header(head)
         return header
 
-    def _score(self, header: _Header) -> tuple[int, int, int]:
-        """How many cells name a variable, how many hold a word, and how many there are."""
+    def _score(self, header: _Header) -> _Score:
         words = [name for name in header.names if name.strip(SEPARATORS + " ")]
-        return sum(self._names.number(name) is not None for name in words), len(words), len(header.names)
+        variables = sum(self._names.number(name) is not None for name in words)
+        return _Score(variables, len(words), len(header.names))
 
     def _heads(self, header: _Header, row: list[str]) -> bool:
         """Whether ``row`` could be a case under this header."""

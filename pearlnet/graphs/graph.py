@@ -209,14 +209,17 @@ class Graph(ABC):
         spare = self.ports[~walked[self.ports] & ~walked[wiring.peer[self.ports]]]
         if not len(spare):
             return []
-        paths = []
-        for slot in (spare[0], wiring.peer[spare[0]]):
+
+        def way_home(slot: int) -> list[int]:
             path = [wiring.owner[slot]]
             while wiring.homeward[path[-1]]:
                 path.append(wiring.owner[wiring.peer[came_by[path[-1]]]])
-            paths.append(path)
-        shared = len(set(paths[0]) & set(paths[1]))
-        around = paths[0][::-1][shared - 1 :] + paths[1][:-shared]
+            return path
+
+        one = way_home(spare[0])
+        other = way_home(wiring.peer[spare[0]])
+        shared = len(set(one) & set(other))
+        around = one[::-1][shared - 1 :] + other[:-shared]
         return [self.names[vertex] for vertex in around]
 
 

@@ -92,7 +92,8 @@ def _build(cards: Ints, scope_at: Ints, scope: Ints, rules: Ints) -> Wiring:
         sizes[slot_at[v]] = 1 if rules[v] == FACTOR else cards[v]
         for i in range(parents[v]):
             parent = scope[scope_at[v] + i]
-            here, there = slot_at[v + 1] - parents[v] + i, slot_at[parent] + children[parent]
+            here = slot_at[v + 1] - parents[v] + i
+            there = slot_at[parent] + children[parent]
             children[parent] -= 1
             peer[here] = there
             peer[there] = here

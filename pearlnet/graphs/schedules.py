@@ -50,7 +50,8 @@ def _turns(vertex: Ints, lo: Ints, hi: Ints, step: Ints) -> Turns:
 def _sequential(graph: Graph) -> Turns:
     """By layers of depth: up sending λ, then down sending π."""
     owner = graph.wiring.owner
-    here, there = owner[graph.ports], owner[graph.wiring.peer[graph.ports]]
+    here = owner[graph.ports]
+    there = owner[graph.wiring.peer[graph.ports]]
     depths = [0] * graph.size
     for child, parent in zip(here[here > there].tolist(), there[here > there].tolist(), strict=True):
         if depths[child] <= depths[parent]:

@@ -169,7 +169,7 @@ def _radius(couplings: _Couplings, variable_of: Ints) -> float:
     if not len(couplings.to):
         return 0.0
     edges, numbers = np.unique([couplings.to, couplings.source], return_inverse=True)
-    (to, source) = numbers.reshape(2, -1)
+    to, source = numbers.reshape(2, -1)
     variable = variable_of[edges]
     round_up = 1 + np.finfo(float).eps * (2 + np.bincount(variable))  # so that subtracting loses nothing
 

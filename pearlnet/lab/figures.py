@@ -44,7 +44,8 @@ def draw(rows: Sequence[Row], traces: Mapping[str, Trace]) -> "Figure":
     named = [column for column in PROBLEM if column != "digest"] + telling(rows, ["digest"])
     titles = [describe(group[0], named) for group in problems]
     if not 1 <= len(problems) <= _MOST_PROBLEMS:
-        problems, titles = [list(rows)], [f"{len(problems)} problems together"]
+        titles = [f"{len(problems)} problems together"]
+        problems = [list(rows)]
     styles = _styles(rows)
     columns = 4 if max((len(style["label"]) for style in styles.values()), default=0) < 40 else 2
     metrics = metric_columns(rows)
@@ -55,25 +56,25 @@ def draw(rows: Sequence[Row], traces: Mapping[str, Trace]) -> "Figure":
     grid = figure.subplots(len(problems), 3 + len(metrics), squeeze=False)
     for group, title, panels in zip(problems, titles, grid, strict=True):
         _frame(panels, metrics)
-        panels[0].set_title(title.replace("$", r"\$"), loc="left", fontweight="bold", fontsize=10)
+        residuals, converged, marginals, *own = panels
+        residuals.set_title(title.replace("$", r"\$"), loc="left", fontweight="bold", fontsize=10)
         sent = [row["messages"] for row in group if row["messages"]] or [1]
         for place, alike in enumerate(grouped(group, SETTING)):
             style = styles[_setting(alike[0])]
             kept = [traces.get(row["run"], {}) for row in alike]
-            _residuals(panels[0], kept, style)
+            _residuals(residuals, kept, style)
             if has_status(alike):
-                _share_converged(panels[1], alike, (min(sent) / 1.5, max(sent) * 1.1), style)
-            _marginals(panels[2], alike, kept, style)
-            for axes, metric in zip(panels[3:], metrics, strict=True):
+                _share_converged(converged, alike, (min(sent) / 1.5, max(sent) * 1.1), style)
+            _marginals(marginals, alike, kept, style)
+            for axes, metric in zip(own, metrics, strict=True):
                 _metric(axes, place, [row[metric] for row in alike if row[metric] is not None], style)
-        _label_counts(panels[0])
-        _label_counts(panels[1])
-        for axes in panels[3:]:
+        _label_counts(residuals)
+        _label_counts(converged)
+        for axes in own:
             _choose_scale(axes)
     _legend(figure, list(styles.values()), columns)
-    vars(figure)["_repr_png_"] = partial(
-        _png, figure
-    )  # or a notebook shows it only once pyplot has been used
+    # Without this, a notebook shows the figure only once pyplot has been used.
+    vars(figure)["_repr_png_"] = partial(_png, figure)
     return figure
 
 
@@ -130,7 +131,12 @@ def _label_counts(axes: "Axes") -> None:
     from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
     low, high = axes.get_xlim()
-    multiples = [1.0] if high > 300 * low else [1, 2, 5] if high > 8 * low else [1, 1.5, 2, 3, 5, 7]
+    if high > 300 * low:
+        multiples = [1.0]
+    elif high > 8 * low:
+        multiples = [1, 2, 5]
+    else:
+        multiples = [1, 1.5, 2, 3, 5, 7]
     axes.xaxis.set_major_locator(LogLocator(subs=multiples, numticks=10))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.xaxis.set_minor_formatter(NullFormatter())

@@ -88,7 +88,9 @@ def list_problems(
 
 
 def _family(source: Source) -> Family | None:
-    return source if callable(source) else FAMILIES.get(source) if isinstance(source, str) else None
+    if isinstance(source, str):
+        return FAMILIES.get(source)
+    return source if callable(source) else None
 
 
 def _takes_keywords(family: Family) -> bool:
@@ -207,7 +209,9 @@ def _open(source: Source) -> tuple[str, Network, Path | None]:
 
 def _resolved(rule: str, net: Network) -> str:
     """Only a Bayesian network has leaves to observe."""
-    return "none" if not net.freeze().is_bayesian else "leaves" if rule == "auto" else rule
+    if not net.freeze().is_bayesian:
+        return "none"
+    return "leaves" if rule == "auto" else rule
 
 
 def _on_leaves(net: Network, rule: str, seed: int) -> Evidence:

@@ -171,7 +171,7 @@ def beside(path: FilePath, ending: str) -> Path:
 
 @contextmanager
 def open_results(path: FilePath) -> Iterator[ResultsFile]:
-    """The ledger, for this process alone: two sweeps at once would each do, and write, the same runs."""
+    """The file, for this process alone: two sweeps at once would each do, and write, the same runs."""
     import filelock
 
     if not isinstance(path, str | os.PathLike):

@@ -116,8 +116,8 @@ def bench(
     )
     seeds = _axis("seeds", range(seeds) if isinstance(seeds, Integral) else seeds)
     runs = list_runs(problems, seeds, settings, list_metrics(_axis("metrics", metrics) if metrics else []))
-    report = progress if callable(progress) else _Counter() if progress else lambda done, total: None
-    return _complete(runs, out, retry, partial(_execute, jobs=jobs, workers=workers, address=address), report)
+    execute = partial(_execute, jobs=jobs, workers=workers, address=address)
+    return _complete(runs, out, retry, execute, _reporter(progress))
 
 
 _KEYWORDS = tuple(bench.__kwdefaults__ or ())
@@ -215,6 +215,12 @@ def _axis(name: str, given: Any) -> list[Any]:
 
 def _axes(**given: Any) -> dict[str, list[Any]]:
     return {name: _axis(name, values) for name, values in given.items() if values is not None}
+
+
+def _reporter(progress: bool | Progress) -> Progress:
+    if callable(progress):
+        return progress
+    return _Counter() if progress else lambda done, total: None
 
 
 class _Counter:

@@ -88,8 +88,8 @@ class Factor(Mapping[tuple[str, ...], float]):
         if not isinstance(other, Factor):
             return NotImplemented
         axes = self._joined(other)
-        (a, i) = self._spread(axes)
-        (b, j) = other._spread(axes)
+        a, i = self._spread(axes)
+        b, j = other._spread(axes)
         return _scaled(axes, a * b, i + j)
 
     def __truediv__(self, other: "Factor") -> "Factor":
@@ -97,8 +97,8 @@ class Factor(Mapping[tuple[str, ...], float]):
         if not isinstance(other, Factor):
             return NotImplemented
         axes = self._joined(other)
-        (a, i) = self._spread(axes)
-        (b, j) = other._spread(axes)
+        a, i = self._spread(axes)
+        b, j = other._spread(axes)
         return _scaled(axes, a / np.where(b, b, np.inf), i - j)
 
     def sum_out(self, *variables: Label) -> "Factor":
@@ -172,7 +172,9 @@ class Factor(Mapping[tuple[str, ...], float]):
         rows = [[*map(printable, row)] for row in [[*self._axes, self._title()], *shown]]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join(lines + [f"... {len(self) - len(shown):,} more rows"] * (len(self) > len(shown)))
+        if len(self) > len(shown):
+            lines.append(f"... {len(self) - len(shown):,} more rows")
+        return "\n".join(lines)
 
     def _title(self) -> str:
         return self.name or f"f({', '.join(self._axes)})"

@@ -119,7 +119,9 @@ class Encoder:
 
 def kept_names(keep: Iterable[str] | None) -> list[str]:
     """The option ``keep``, which may be one name."""
-    return [*map(spell, [keep] if isinstance(keep, str) else () if keep is None else keep)]
+    if keep is None:
+        return []
+    return [keep] if isinstance(keep, str) else [*map(spell, keep)]
 
 
 def check_kept(kept: Sequence[str], columns: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """A network frozen and numbered: what every method of inference starts from."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate, chain
 from operator import attrgetter
 from typing import NamedTuple
@@ -210,10 +210,7 @@ class Model:
             numbers = {key: t for t, key in enumerate(distinct, first_factor)}
             table_of[first_factor:] = [numbers[id(table)] for table in potentials]
             potentials = list(distinct.values())
-        tables = [
-            gated[v].ravel() if v in gated else _level(cards[v]) if var.cpt is None else var.table()
-            for v, var in enumerate(self.variables)
-        ]
+        tables = [gated[v].ravel() if v in gated else var.table() for v, var in enumerate(self.variables)]
         tables += potentials
         for link in range(len(self.scopes), len(scopes)):
             tables.append(gated[link].ravel())
@@ -243,9 +240,3 @@ class Model:
 def _starts(sizes: Iterable[int]) -> Ints:
     """Where things of these sizes start when laid end to end, and where the last one ends."""
     return np.fromiter(accumulate(sizes, initial=0), np.int64)
-
-
-@lru_cache
-def _level(states: int) -> Floats:
-    """The table of a variable that has none of its own."""
-    return np.ones(states)

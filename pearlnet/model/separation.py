@@ -68,7 +68,9 @@ def with_arrows(model: Model, path: Sequence[int]) -> str:
     """A path as ``A -> B <- C``. The link to a factor has no direction."""
 
     def arrow(a: int, b: int) -> str:
-        return "--" if max(a, b) >= len(model.variables) else "->" if a in model.parents(b) else "<-"
+        if max(a, b) >= len(model.variables):
+            return "--"
+        return "->" if a in model.parents(b) else "<-"
 
     return model.names[path[0]] + "".join(f" {arrow(a, b)} {model.names[b]}" for a, b in pairwise(path))
 

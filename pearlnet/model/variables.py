@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -133,7 +133,9 @@ class Variable:
         """The full table, shaped (*parents, child). A gate is written out, unless that is too large."""
         if isinstance(self.cpt, np.ndarray):
             return self.cpt
-        table = np.ones(len(self.states)) if self.cpt is None else unpack(self.packed_table())
+        if self.cpt is None:
+            return _level(len(self.states))
+        table = unpack(self.packed_table())
         read_only(table)
         return table
 
@@ -147,6 +149,14 @@ class Variable:
                 f"which has more than {MAX_EXPANDED:,} entries"
             )
         return self.cpt.fold(len(self.parents))
+
+
+@lru_cache
+def _level(states: int) -> Floats:
+    """The table of a variable that was given none. All such variables share it."""
+    table = np.ones(states)
+    read_only(table)
+    return table
 
 
 @dataclass(frozen=True, slots=True, eq=False)

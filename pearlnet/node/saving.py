@@ -267,8 +267,12 @@ def build(blueprint: Blueprint, cluster: Cluster | None) -> Vertex:
 
 
 def _check_table(what: str, rule: int, states: int, sizes: list[int], table: Floats) -> None:
-    overflows = sum(map(math.log2, sizes)) > 62  # spares a product of a million digits
-    rows = 1 + sum(sizes) if rule == GATE else -1 if overflows else math.prod(sizes)
+    if rule == GATE:
+        rows = 1 + sum(sizes)
+    elif sum(map(math.log2, sizes)) > 62:  # no table is that large, and the product may have a million digits
+        rows = -1
+    else:
+        rows = math.prod(sizes)
     if table.size != rows * states:
         raise MessageError(f"{what} has a table of {table.size:,} entries, which does not fit its states")
     # A variable of a Markov network has no parents, and weight 1 in every state.

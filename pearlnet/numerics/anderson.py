@@ -22,11 +22,12 @@ class Anderson:
 
     def correction(self, point: Floats, residual: Floats) -> Floats:
         """What to add to ``point``: the blend of past moves whose changes best cancel its ``residual``."""
-        last = self._last
+        last_point, last_residual = self._last or (point, residual)
         self._last = (point, residual)
-        if last is not None and (length := np.linalg.norm(change := residual - last[1])):
+        change = residual - last_residual
+        if length := np.linalg.norm(change):
             row = self._steps % len(self._moves)
-            self._moves[row] = (point - last[0]) / length
+            self._moves[row] = (point - last_point) / length
             self._changes[row] = change / length
             self._steps += 1
             overlaps = self._changes[: self._steps] @ self._changes[row]

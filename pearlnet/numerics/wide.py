@@ -24,20 +24,26 @@ def normal(mantissa: float, level: float) -> Pair:
 
 def aligned(a: Pair, b: Pair) -> tuple[float, float, float]:
     """Both mantissas at one level, and that level. Two levels down, a number no longer counts."""
-    if a[1] == b[1] or b[0] == 0.0:
-        return a[0], b[0], a[1]
-    if a[0] == 0.0 or a[1] > b[1]:
-        return (a[0] * _DOWN if a[1] == b[1] + 1.0 else 0.0), b[0], b[1]
-    return a[0], (b[0] * _DOWN if b[1] == a[1] + 1.0 else 0.0), a[1]
+    x, a_level = a
+    y, b_level = b
+    if a_level == b_level or y == 0.0:
+        return x, y, a_level
+    if x == 0.0 or a_level > b_level:
+        return (x * _DOWN if a_level == b_level + 1.0 else 0.0), y, b_level
+    return x, (y * _DOWN if b_level == a_level + 1.0 else 0.0), a_level
 
 
 def multiply(a: Pair, b: Pair) -> Pair:
-    return normal(a[0] * b[0], a[1] + b[1])
+    x, a_level = a
+    y, b_level = b
+    return normal(x * y, a_level + b_level)
 
 
 def divide(a: Pair, b: Pair) -> Pair:
     """For ``a <= b`` only."""
-    return normal(a[0] / b[0], a[1] - b[1])
+    x, a_level = a
+    y, b_level = b
+    return normal(x / y, a_level - b_level)
 
 
 def add(a: Pair, b: Pair) -> Pair:

@@ -152,7 +152,8 @@ class Faults:
         return self._run.actors[sender].channels[receiver].latest
 
     def _obstacle(self, sender: str, receiver: str) -> str:
-        here, there = self._graph.numbers[sender], self._graph.numbers[receiver]
+        here = self._graph.numbers[sender]
+        there = self._graph.numbers[receiver]
         if there in self.down:
             return "crash"
         if {sender, receiver} in self._severed:
@@ -247,7 +248,8 @@ def _whole_ticks(given: object) -> list[int]:
 
 
 def _edge(graph: Graph, one: Label, other: Label) -> tuple[str, str]:
-    here, there = graph.find(one, _WHO_NAMES), graph.find(other, _WHO_NAMES)
+    here = graph.find(one, _WHO_NAMES)
+    there = graph.find(other, _WHO_NAMES)
     if there not in graph.neighbours(here):
         neighbours = listing(graph.names[vertex] for vertex in graph.neighbours(here)) or "none"
         raise OptionError(

@@ -171,9 +171,10 @@ class Scheduler:
     def _single_message(self, turn: object) -> Step | None:
         """The short way for the commonest step of a schedule that reads residuals."""
         if type(turn) is tuple and len(turn) == 2:
-            sender = self._actors.get(turn[0])
-            if sender and turn[1] in sender.channels:
-                return Step([(sender, turn[1:])], [sender], 1)
+            name, receiver = turn
+            sender = self._actors.get(name)
+            if sender and receiver in sender.channels:
+                return Step([(sender, (receiver,))], [sender], 1)
         return None
 
     def _remember(self, turns: frozenset[object], step: Step) -> None:
@@ -188,8 +189,11 @@ class Scheduler:
         asked: defaultdict[Actor, list[str]] = defaultdict(list)
         for turn in turns:
             if isinstance(turn, tuple) and len(turn) == 2 and not self._is_a_name(turn):
-                sender = self._actors.get(turn[0]) or self._actor(turn[0])
-                asked[sender].append(turn[1] if turn[1] in sender.channels else _neighbour(sender, turn[1]))
+                name, receiver = turn
+                sender = self._actors.get(name) or self._actor(name)
+                asked[sender].append(
+                    receiver if receiver in sender.channels else _neighbour(sender, receiver)
+                )
             elif (sender := self._actor(turn)).channels:
                 asked[sender] += sender.channels
         senders = sorted(asked, key=attrgetter("number"))

@@ -8,7 +8,7 @@ from ..errors import OptionError, TooLarge, hint, printable
 from ..system.files import FilePath, replacing
 from ..views import markup
 from ..views.picture.networks import MOST_NODES
-from ..views.text import columns, count
+from ..views.text import and_more, columns
 
 MOST_ROWS = 60  #: of one table
 MOST_NAMES = 12  #: in one cell
@@ -89,4 +89,4 @@ class Illustrated(Worksheet):
 def _first(rows: Sequence[Sequence[str]], limit: int | None) -> Sequence[Sequence[str]]:
     if limit is None or len(rows) <= limit:
         return rows
-    return [*rows[:limit], [f"... and {count(len(rows) - limit, 'more row')}"]]
+    return [*rows[:limit], and_more(len(rows) - limit, "row")]

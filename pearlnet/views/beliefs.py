@@ -10,7 +10,7 @@ from ..errors import PearlnetError
 from ..numerics.arrays import Floats
 from ..numerics.packing import logs_of, pack
 from ..rules.choice import MAX_PRODUCT, MEAN_FIELD, SUM_PRODUCT, TREE_REWEIGHTED
-from .text import columns, count, first_few, from_log
+from .text import and_more, columns, count, first_few, from_log
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +65,9 @@ def observation(name: str, states: Sequence[str], weights: Floats) -> str:
 def state_cells(states: Sequence[str], logs: Floats, most: int = MOST_STATES) -> list[str]:
     """``yes 0.1`` and ``no 0.9``, from natural logarithms."""
     cells = [f"{states[i]} {from_log(log)}".lstrip() for i, log in enumerate(logs[:most].tolist())]
-    return cells + [f"and {len(states) - most:,} more"] * (len(states) > most)
+    if len(states) > most:
+        cells.append(f"and {len(states) - most:,} more")
+    return cells
 
 
 def by_state(states: Sequence[str], logs: Floats, joint: str = "  ", most: int = MOST_STATES) -> str:
@@ -74,8 +76,8 @@ def by_state(states: Sequence[str], logs: Floats, joint: str = "  ", most: int =
 
 def left_out(answer: Answer) -> list[str]:
     """A line about the variables that are not shown, if there are any."""
-    more = len(answer) - MOST_VARIABLES
-    return [f"... and {count(more, 'more variable')}: see result[name] or result.to_frame()"] * (more > 0)
+    lines = and_more(len(answer) - MOST_VARIABLES, "variable")
+    return [f"{line}: see result[name] or result.to_frame()" for line in lines]
 
 
 def rows_of(answer: Answer) -> list[list[str]]:

@@ -8,7 +8,7 @@ from ..model.frozen import Model
 from . import markup
 from .beliefs import MOST_STATES, MOST_VARIABLES, left_out, rows_of, summary
 from .picture.networks import picture_of
-from .text import count, first_few
+from .text import and_more, first_few
 
 _MOST_DRAWN = 150
 _MOST_ARCS = 600
@@ -38,8 +38,7 @@ def network_html(model: Model, caption: str) -> str:
         [variable.name, first_few(variable.states, MOST_STATES), first_few(variable.parents, MOST_STATES)]
         for variable in model.variables[:MOST_VARIABLES]
     ]
-    more = len(model.variables) - len(rows)
-    rows += [[f"... and {count(more, 'more variable')}"]] * (more > 0)
+    rows += [[line] for line in and_more(len(model.variables) - len(rows), "variable")]
     return _figure([caption], markup.table(["variable", "states", "parents"], rows))
 
 

@@ -26,7 +26,12 @@ def from_log(log: float) -> str:
 
 def count(number: int, noun: str) -> str:
     """``1 message``, ``2,000 messages``."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def and_more(more: int, noun: str) -> list[str]:
+    """The line that ends a list from which so many were left out, or no line if none were."""
+    return [f"... and {count(more, f'more {noun}')}"] if more > 0 else []
 
 
 def large_number(number: int) -> str:

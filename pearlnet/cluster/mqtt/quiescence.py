@@ -91,7 +91,9 @@ class Watch:
         elif any(report.gave_up for report in self._reports.values()):
             status = Status.UNCONVERGED
         beliefs = [p for name in model.numbers for p in self._belief(name, holdings.get(name), sightings)]
-        method = self._whole.method if self._whole.layout else "loopy" if loopy else "pearl"
+        method = "loopy" if loopy else "pearl"
+        if self._whole.layout:  # the nodes are clusters
+            method = self._whole.method
         answer = Answer(model, method, status, Readout(findings, pack(np.array(beliefs)), None))
         answer.stale = list(self._stale())
         waiting = list(self._waiting())

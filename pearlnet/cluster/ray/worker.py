@@ -100,9 +100,8 @@ class PartRun(Dispatch):
         self._leaving: defaultdict[int, dict[_Moment, list[_Fields]]] = defaultdict(dict)
         self._now: _Moment = (0, 0)
         self._residual = 0.0
-        self._thread = TaskThread(
-            self
-        )  # it outlasts each order, since starting a task costs more than a turn
+        # The thread outlasts each order, since starting a task costs more than a turn.
+        self._thread = TaskThread(self)
 
     def take_turns(self, batches: Sequence[bytes], round_: int, stage: int) -> Report:
         """Take other parts' batches, and follow one stage of the schedule."""

@@ -38,9 +38,8 @@ class Cases:
         self._chunks = 0  # in the spool
         self.total = 0
         self.spooled = 0
-        self.known = np.zeros(
-            len(tables.model.variables)
-        )  #: by variable: the spooled cases that fix its state
+        #: By variable: how many of the spooled cases fix its state.
+        self.known = np.zeros(len(tables.model.variables))
         self.counts = np.zeros(tables.at[-1])  #: of the complete cases
         self.log_kept = 0.0  #: what the gates, factors and soft evidence give the complete cases
         self.impossible: list[int] = []  #: complete cases that a gate or factor rules out

@@ -89,7 +89,8 @@ class Sweeper:
             for pair in pairs:
                 for _, row, column in pair:
                     row[column] = len(self._joins) * JOIN_SIZE
-                self._joins.append([pair[0][0], pair[1][0], self._claim(size), len(self._combines), NONE])
+                left, right = (cells for cells, _, _ in pair)
+                self._joins.append([left, right, self._claim(size), len(self._combines), NONE])
                 joined.append((self._joins[-1][BOTH], self._joins[-1], ABOVE))
             level = joined + level
         for term in self._terms[first:]:

@@ -171,7 +171,9 @@ def _table(timeline: Timeline, table: Table, moment: int) -> Term:
     if table.conditional:
         symbol = f"P({' | '.join(filter(None, [words[-1], ', '.join(words[:-1])]))})"
         is_link = max(scope) >= len(timeline.header.beliefs)
-        origin = "one cause joins the gate" if is_link else "the table" if len(scope) > 1 else "the prior"
+        origin = "the table" if len(scope) > 1 else "the prior"
+        if is_link:
+            origin = "one cause joins the gate"
     else:
         symbol = f"ψ({', '.join(words)})"
         origin = f"the weights of {table.name}, over their largest"
@@ -198,10 +200,13 @@ def _message(timeline: Timeline, hop: int, moment: int, settled: bool) -> Term:
     sender, receiver, scope, kind, _ = timeline.hops[hop]
     neighbour = timeline.names[sender]
     axes = axes_of(timeline, scope)
-    (values, order) = timeline.heard(hop, moment)
-    origin = f"message #{order}" if order else "the last message" if settled else "nothing heard yet"
+    values, order = timeline.heard(hop, moment)
     if timeline.is_forgotten(hop, moment):
         origin = "forgotten, so uniform"
+    elif order:
+        origin = f"message #{order}"
+    else:
+        origin = "the last message" if settled else "nothing heard yet"
     return Term(
         f"{_SYMBOLS[kind]}[{neighbour}→{timeline.names[receiver]}]",
         axes,

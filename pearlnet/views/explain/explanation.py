@@ -11,7 +11,7 @@ from ...errors import printable
 from ...numerics.arrays import Floats
 from .. import markup
 from ..beliefs import MOST_STATES, by_state, state_cells
-from ..text import columns, count, first_few, from_log
+from ..text import and_more, columns, count, first_few, from_log
 from .terms import MOST_FACTORS, Labels, Step, Term, normalised
 
 _MOST_GIVEN = 16
@@ -95,7 +95,9 @@ class Explanation:
     def _given_rows(self) -> list[list[str]]:
         rows = [row for term in self.given[:_MOST_GIVEN] for row in _term_rows(term)]
         more = len(self.given) - _MOST_GIVEN
-        return rows + [[f"... and {more:,} more"]] * (more > 0)
+        if more > 0:
+            rows.append([f"... and {more:,} more"])
+        return rows
 
     def _sections(self) -> Iterator[_Section]:
         skipped = range(_MOST_STEPS // 2, len(self.steps) - _MOST_STEPS // 2)
@@ -125,7 +127,8 @@ class Explanation:
         logs = result.log_values.ravel()
 
         def line(i: int) -> str:
-            kept = f", raised to the floor of {from_log(final[i])}" * bool(logs[i] - total < final[i] - 1e-6)
+            is_raised = logs[i] - total < final[i] - 1e-6
+            kept = f", raised to the floor of {from_log(final[i])}" if is_raised else ""
             return f"{from_log(logs[i])} / {from_log(total)} = {from_log(logs[i] - total)}{kept}"
 
         return _Section(f"Normalise: divide by the sum, {from_log(total)}", _by_line(result, line))
@@ -141,7 +144,8 @@ class Explanation:
 
         source = f"message #{damping.order}" if damping.order else "the starting message"
         heading = f"Damp{' adaptively' * damping.adaptive}: keep {weight:.6g} of {source}"
-        heading += ", less the states that are now ruled out" * damping.trimmed
+        if damping.trimmed:
+            heading += ", less the states that are now ruled out"
         return _Section(heading, _by_line(self.steps[-1].result, line))
 
     def _observation_lines(self) -> list[str]:
@@ -150,7 +154,9 @@ class Explanation:
             for name, seen in self.observations.items()
         ]
         more = len(lines) - _MOST_GIVEN
-        return lines[:_MOST_GIVEN] + [f"... and through {more:,} more neighbours"] * (more > 0) or ["none"]
+        if more > 0:
+            lines[_MOST_GIVEN:] = [f"... and through {more:,} more neighbours"]
+        return lines or ["none"]
 
 
 def _term_rows(term: Term) -> list[list[str]]:
@@ -163,7 +169,7 @@ def _term_rows(term: Term) -> list[list[str]]:
         [*([f"{names}={given[i]}:"] if names else []), *state_cells(last, logs[i])]
         for i in range(min(len(given), MOST_STATES))
     )
-    lines += [f"... and {count(len(given) - MOST_STATES, 'more row')}"] * (len(given) > MOST_STATES)
+    lines += and_more(len(given) - MOST_STATES, "row")
     return [[term.symbol, term.origin, lines[0]], *(["", "", line] for line in lines[1:])]
 
 
@@ -191,9 +197,8 @@ def _product(logs: list[float]) -> str:
 
 def _by_line(result: Term, line: Callable[[int], str]) -> list[str]:
     states = result.states
-    more = len(states) - MOST_STATES
     lines = columns([f"{states[i]}:", line(i)] for i in range(min(len(states), MOST_STATES)))
-    return lines + [f"... and {count(more, 'more state')}"] * (more > 0)
+    return lines + and_more(len(states) - MOST_STATES, "state")
 
 
 def _log(value: float) -> float:

@@ -83,7 +83,7 @@ class Step:
 
     @property
     def formula(self) -> str:
-        sigma = f"Σ[{', '.join(axis.name for axis in self.summed)}] " * bool(self.summed)
+        sigma = f"Σ[{', '.join(axis.name for axis in self.summed)}] " if self.summed else ""
         symbols = first_few(self.terms, MOST_FACTORS, lambda term: term.symbol, " × ")
         return f"{self.result.symbol} = {sigma}{symbols or 1}"
 

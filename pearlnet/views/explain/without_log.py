@@ -1,10 +1,12 @@
 """Explaining the beliefs of an answer that has no complete log, from what it ended with."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...answer import Answer
 from ...errors import OptionError, TooLarge
 from ...model.evidence import weights_of
+from ...numerics.arrays import Floats
 from ...numerics.packing import logs_of, pack
 from ...options import COMPILED, TASKS, Settings
 from ..beliefs import observation
@@ -51,7 +53,11 @@ def explain_mixture(answer: Answer, name: str) -> Explanation:
     solver = CutsetSolver(model, Settings(COMPILED, cutset=weights.variables), findings)
     # An axis has only the states that the evidence allows, so it is not the variable's own.
     axes = tuple(
-        Axis(model.names[c] + "'" * (c == v), tuple(dict.fromkeys(case[i] for case in weights)), -1 - c)
+        Axis(
+            model.names[c] + ("'" if c == v else ""),
+            tuple(dict.fromkeys(case[i] for case in weights)),
+            -1 - c,
+        )
         for i, c in enumerate(cutset)
     )
     given = np.zeros((len(weights), len(own.states)))
@@ -65,15 +71,23 @@ def explain_mixture(answer: Answer, name: str) -> Explanation:
     )
     names = [axis.name for axis in axes]
     shape = [len(axis.states) for axis in axes]
-    logs = [
-        logs_of(pack(np.ravel(values))) for values in (np.asarray(weights), given, np.asarray(answer[name]))
-    ]
     terms = (
         Term(
-            f"P({', '.join(names)} | e)", axes, logs[0].reshape(shape), "each run's weight", observations=seen
+            f"P({', '.join(names)} | e)",
+            axes,
+            _logs(weights).reshape(shape),
+            "each run's weight",
+            observations=seen,
         ),
         Term(
-            f"P({name} | {', '.join([*names, 'e'])})", (*axes, own), logs[1].reshape(*shape, -1), "each run"
+            f"P({name} | {', '.join([*names, 'e'])})",
+            (*axes, own),
+            _logs(given).reshape(*shape, -1),
+            "each run",
         ),
     )
-    return Explanation(f"Belief in {name}", name, terms, (Step("BEL", (own,), terms),), logs[2])
+    return Explanation(f"Belief in {name}", name, terms, (Step("BEL", (own,), terms),), _logs(answer[name]))
+
+
+def _logs(values: ArrayLike) -> Floats:
+    return logs_of(pack(np.ravel(values)))

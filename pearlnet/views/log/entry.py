@@ -141,7 +141,7 @@ class Entry:
             self.receiver or "",
             ",".join(self.variables),
             values,
-            self.cause + " [not received]" * lost,
+            f"{self.cause} [not received]" if lost else self.cause,
         ]
 
     def __eq__(self, other: object) -> bool:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 60
 _HEADINGS = ("#", "time", "kind", "from", "to", "about", "values", "cause")
+_ABOUT, _VALUES, _CAUSE = map(_HEADINGS.index, ("about", "values", "cause"))
 _INDENT = " " * 9
 _KINDS = {"π": "pi", "λ": "lambda"}
 _EVENTS = (
@@ -260,14 +261,15 @@ class Log(Sequence[Entry]):
 
 def _folded(rows: list[list[str]], width: int) -> list[str]:
     """The table without the columns "about" and "values", which follow each row instead."""
-    upper = columns([*row[:5], *row[7:]] for row in [_HEADINGS, *rows])
+    upper = [[*row[:_ABOUT], *row[_CAUSE:]] for row in [_HEADINGS, *rows]]
+    lower = [""]
+    for row in rows:
+        has_values = any(row[_VALUES:_CAUSE])  # the row that stands for those left out is short
+        lower.append(f"{row[_ABOUT]}: {row[_VALUES]}" if has_values else "")
     lines = []
-    for line, row in zip(upper, [[], *rows], strict=True):
+    for line, following in zip(columns(upper), lower, strict=True):
         if len(line) > width:
             line = re.sub("   +", "  ", line)
         lines += wrap(line, width, subsequent_indent=_INDENT)
-        if any(row[6:7]):
-            lines += wrap(
-                printable(f"{row[5]}: {row[6]}"), width, initial_indent=_INDENT, subsequent_indent=_INDENT
-            )
+        lines += wrap(printable(following), width, initial_indent=_INDENT, subsequent_indent=_INDENT)
     return lines

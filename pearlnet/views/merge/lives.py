@@ -88,19 +88,20 @@ def _check_wholes(lives: Iterable[Life]) -> None:
 def _lives_in(path: FilePath) -> dict[str, Life]:
     with naming(path, "cannot read"):
         data = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
-    lines = [(number, line) for number, line in enumerate(data.splitlines(), 1) if line.strip()]
-    if lines and not record.opens_a_record(lines[0][1]):
+    numbered = {number: line for number, line in enumerate(data.splitlines(), 1) if line.strip()}
+    lines = list(numbered.values())
+    if lines and not record.opens_a_record(lines[0]):
         raise FormatError(f"{path} is not a record, such as record= and --record write")
     decoder = msgspec.json.Decoder(record.Began | record.Step)
     lives: dict[str, Life] = {}
-    for i, (number, line) in enumerate(lines):
+    for i, (number, line) in enumerate(numbered.items()):
         try:
             if line.startswith(record.OPENING):
                 _check_version(line)
             _add(decoder.decode(line), lives, path)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             is_torn = type(error) is msgspec.DecodeError  # it is not even JSON
-            ends_a_life = i + 1 == len(lines) or record.opens_a_record(lines[i + 1][1])
+            ends_a_life = i + 1 == len(lines) or record.opens_a_record(lines[i + 1])
             if not (is_torn and ends_a_life):
                 raise FormatError(f"{path}, line {number}: {error}") from None
     return lives

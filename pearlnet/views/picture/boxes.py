@@ -138,4 +138,6 @@ def _short(value: float) -> str:
     """Three decimals, but only what is certain or impossible looks it."""
     if value in (0, 1):
         return f"{value:g}"
-    return "<.001" if value < 0.0005 else ">.999" if value >= 0.9995 else f"{value:.3f}"
+    if value < 0.0005:
+        return "<.001"
+    return ">.999" if value >= 0.9995 else f"{value:.3f}"

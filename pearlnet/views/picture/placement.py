@@ -6,6 +6,7 @@ Positions are worked out *along* the arcs and *across* them, and then turned to 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -13,10 +14,17 @@ from .layers import Arc, Component, Neighbours, components, dealt_out
 
 Point = tuple[float, float]
 
-_SCREEN = (1300.0, 560.0)  # the shape to fit
+
+class _Extent(NamedTuple):
+    along: float
+    across: float
+
+
+_SCREEN_WIDTH = 1300.0  # of the shape to fit
+_SCREEN_HEIGHT = 560.0
 _DOWNWARD_BONUS = 1.15  # parents above their children is the custom, so it wins unless it is much smaller
-_ROOMY = (72.0, 44.0)  # between layers, and between neighbours in a layer
-_TIGHT = (36.0, 9.0)
+_ROOMY = _Extent(72.0, 44.0)  # between layers, and between neighbours in a layer
+_TIGHT = _Extent(36.0, 9.0)
 _SLOPE = 0.14  # layers stand further apart if their arcs would lie flatter than this
 _WIDEST_GAP = 320.0
 _FEW_BOXES = 16
@@ -59,59 +67,66 @@ def lay_out(sizes: Sequence[Point], arcs: Sequence[Arc]) -> Layout:
 
 def scale_of(size: Sequence[float]) -> float:
     """How large a picture of this size is shown on a screen."""
-    return min(1.0, *(room / (1 + extent) for room, extent in zip(_SCREEN, size, strict=True)))
+    width, height = size
+    return min(1.0, _SCREEN_WIDTH / (1 + width), _SCREEN_HEIGHT / (1 + height))
 
 
 def _arranged(
     connected: list[Component], sizes: Sequence[Point], arcs: Sequence[Arc], *, downward: bool
 ) -> Layout:
     gaps = _ROOMY if len(sizes) <= _FEW_BOXES else _TIGHT
-    extents = [(height, width) if downward else (width, height) for width, height in sizes]
+    extents = [_turned(width, height, downward=downward) for width, height in sizes]
+    screen = _turned(_SCREEN_WIDTH, _SCREEN_HEIGHT, downward=downward)
     parts = [_placed(component, extents, gaps) for component in connected]
-    area = sum((part.size[0] + gaps[1]) * (part.size[1] + gaps[1]) for part in parts)
-    shelf = math.sqrt(area * (_SCREEN[0] / _SCREEN[1]) ** (1 if downward else -1)) * 1.4
+    area = sum((part.size.along + gaps.across) * (part.size.across + gaps.across) for part in parts)
+    shelf = math.sqrt(area * screen.across / screen.along) * 1.4
     centres = dict[int, Point]()
     routes = dict[Arc, list[Point]]()
     along = across = length = breadth = 0.0
     for part in parts:  # side by side, on as many shelves as suit the screen
-        if across and across + part.size[1] > max(shelf, breadth, _SCREEN[not downward] / 2):
-            along = length + gaps[0] / 2
+        if across and across + part.size.across > max(shelf, breadth, screen.across / 2):
+            along = length + gaps.along / 2
             across = 0.0
-        step = -1 if downward else 1
-        centres |= {box: _moved(point, along, across, step) for box, point in part.centres.items()}
-        routes |= {
-            arc: [_moved(point, along, across, step) for point in route] for arc, route in part.routes.items()
-        }
-        length = max(length, along + part.size[0])
-        breadth = max(breadth, across + part.size[1])
-        across += part.size[1] + 2 * gaps[1]
+        moved = partial(_moved, by=_Extent(along, across), downward=downward)
+        centres |= {box: moved(point) for box, point in part.centres.items()}
+        routes |= {arc: [*map(moved, route)] for arc, route in part.routes.items()}
+        length = max(length, along + part.size.along)
+        breadth = max(breadth, across + part.size.across)
+        across += part.size.across + 2 * gaps.across
     size = (breadth, length) if downward else (length, breadth)
     return Layout(size, [centres[box] for box in range(len(sizes))], [routes[arc] for arc in arcs], downward)
 
 
-def _moved(point: Point, along: float, across: float, step: int) -> Point:
-    x, y = (point[0] + along, point[1] + across)[::step]
-    return x, y
+def _turned(width: float, height: float, *, downward: bool) -> _Extent:
+    return _Extent(height, width) if downward else _Extent(width, height)
+
+
+def _moved(point: Point, *, by: _Extent, downward: bool) -> Point:
+    """From (along, across) within a part to (x, y) in the picture."""
+    along, across = point
+    along += by.along
+    across += by.across
+    return (across, along) if downward else (along, across)
 
 
 class _Placed(NamedTuple):
-    size: Point
+    size: _Extent
     centres: dict[int, Point]
     routes: dict[Arc, list[Point]]
 
 
-def _placed(component: Component, extents: list[Point], gaps: Point) -> _Placed:
+def _placed(component: Component, extents: list[_Extent], gaps: _Extent) -> _Placed:
     ranks = {n: rank for rank, layer in enumerate(component.layers) for n in layer}
-    extent = {n: extents[n] if n < len(extents) else (0.0, 0.0) for n in ranks}
-    depths = [max(extent[n][0] for n in layer) for layer in component.layers]
-    across = _aligned(component, {n: size for n, (_, size) in extent.items()}, gaps[1])
-    breadth = max(across[n] + extent[n][1] / 2 for n in ranks)
+    extent = {n: extents[n] if n < len(extents) else _Extent(0.0, 0.0) for n in ranks}
+    depths = [max(extent[n].along for n in layer) for layer in component.layers]
+    across = _aligned(component, {n: extent[n].across for n in ranks}, gaps.across)
+    breadth = max(across[n] + extent[n].across / 2 for n in ranks)
     middles: list[float] = []
     length = 0.0
     for layer, depth in zip(component.layers, depths, strict=True):
         if middles:
             sideways = [abs(across[n] - across[other]) for n in layer for other in component.above[n]]
-            length += min(max(gaps[0], _SLOPE * max(sideways, default=0)), _WIDEST_GAP)
+            length += min(max(gaps.along, _SLOPE * max(sideways, default=0)), _WIDEST_GAP)
         middles.append(length + depth / 2)
         length += depth
     ports = _ports(component.paths, across, extent)
@@ -121,12 +136,12 @@ def _placed(component: Component, extents: list[Point], gaps: Point) -> _Placed:
         for a, b in pairwise(path):
             for n, other, side in ((a, b, 1), (b, a, -1)):
                 layer = ranks[n]
-                reach = (extent[n][0] or depths[layer]) / 2
+                reach = (extent[n].along or depths[layer]) / 2
                 points.append((middles[layer] + side * reach, across[n] + ports.get((n, other), 0.0)))
         return points
 
     return _Placed(
-        (length, breadth),
+        _Extent(length, breadth),
         {n: (middles[layer], across[n]) for n, layer in ranks.items() if n < len(extents)},
         {arc: route(path) for arc, path in component.paths.items()},
     )
@@ -178,7 +193,7 @@ def _rising(values: list[float], weights: list[float]) -> list[float]:
 
 
 def _ports(
-    paths: dict[Arc, list[int]], across: dict[int, float], extent: dict[int, Point]
+    paths: dict[Arc, list[int]], across: dict[int, float], extent: dict[int, _Extent]
 ) -> dict[Arc, float]:
     """By (box, next point on the arc): how far from the middle of the box's side the arc ends."""
     sides: dict[tuple[int, bool], list[int]] = defaultdict(list)
@@ -187,7 +202,9 @@ def _ports(
         sides[path[-1], False].append(path[-2])
     ports = {}
     for (box, _), others in sides.items():
-        apart = min(max(_PORT, extent[box][1] / (len(others) + 2)), 0.9 * extent[box][1] / len(others))
+        apart = min(
+            max(_PORT, extent[box].across / (len(others) + 2)), 0.9 * extent[box].across / len(others)
+        )
         for i, other in enumerate(sorted(others, key=across.__getitem__)):
             ports[box, other] = apart * (i - (len(others) - 1) / 2)
     return ports
