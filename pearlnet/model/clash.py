@@ -53,7 +53,7 @@ class _Reason:
         elif len(named) == 1:
             reason = f"{named[0]} has probability zero"
         elif len(named) == 2:
-            reason = f"{named[0]} and {named[1]} cannot both hold"
+            reason = f"{' and '.join(named)} cannot both hold"
         else:
             last = named[-1] if len(named) <= _MOST_NAMED else f"{len(named) - _MOST_NAMED + 1:,} more"
             reason = f"{', '.join(named[:-1][: _MOST_NAMED - 1])} and {last} cannot all hold"

@@ -27,6 +27,14 @@ def cells_of(spec: Ints, slot: int) -> slice:
     return slice(spec[AT + slot], spec[AT + slot + 1])
 
 
+def parents_of(vertex: Vertex) -> dict[str, int]:
+    """The number of states of each parent, by name and in order."""
+    spec = vertex.spec
+    names = vertex.neighbours[spec[FIRST_PARENT] - spec[FIRST_CHILD] :]
+    starts = spec[AT + spec[FIRST_PARENT] : AT + spec[SLOTS] + 1]
+    return dict(zip(names, np.diff(starts).tolist(), strict=True))
+
+
 def refuse_a_cluster(vertex: Vertex, attribute: str) -> None:
     """Raise if the vertex is a cluster, which lacks this attribute of Pearl's nodes."""
     if vertex.spec[RULE] == CLIQUE:
@@ -69,9 +77,8 @@ def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
 def cpt(vertex: Vertex) -> Floats:
     """P(x | parents), shaped (*parents, x). A gate is written out, unless that is too large."""
     refuse_a_cluster(vertex, "cpt")
-    parents = tuple(vertex.neighbours[vertex.spec[FIRST_PARENT] - 1 :])
     states = vertex.variables[0].states if vertex.variables else ()
-    return Variable(vertex.name, states, parents, distribution(vertex)).table()
+    return Variable(vertex.name, states, tuple(parents_of(vertex)), distribution(vertex)).table()
 
 
 def distribution(vertex: Vertex) -> Floats | Gate:
@@ -79,7 +86,7 @@ def distribution(vertex: Vertex) -> Floats | Gate:
     spec = vertex.spec
     tail = AT + spec[SLOTS] + 1
     states = int(spec[AT + 1])
-    parent_states = np.diff(spec[AT + spec[FIRST_PARENT] : tail]).tolist()
+    parent_states = list(parents_of(vertex).values())
     if spec[RULE] != GATE:
         return unpack(vertex.table[: math.prod(parent_states) * states]).reshape(*parent_states, states)
     rows = unpack(vertex.table[: (1 + sum(parent_states)) * states]).reshape(-1, states)

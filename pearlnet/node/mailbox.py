@@ -38,6 +38,11 @@ class Port:
         self.stand_in: Message | None = None  #: what was last put in the place of a forgotten neighbour's
 
     @property
+    def states(self) -> int:
+        """How many values a message on this edge has."""
+        return int(self.span.stop - self.span.start) // DOUBLE
+
+    @property
     def is_forgotten(self) -> bool:
         """Whether the neighbour was taken for dead, and has not spoken since."""
         return self.stand_in is not None and self.heard is self.stand_in
@@ -220,8 +225,8 @@ class Mailbox:
             problem = f"this is the channel to {outgoing.neighbour!r:.60}"
         elif (message.kind == port.kind) != bool(outgoing):
             problem = f"{message.kind} goes the other way on that edge"
-        elif len(message.data) != (size := len(self.inbox[port.span])):
-            problem = f"it has {len(message.data) // DOUBLE} values, not {size // DOUBLE}"
+        elif len(message.data) != DOUBLE * port.states:
+            problem = f"it has {len(message.data) // DOUBLE} values, not {port.states}"
         else:
             return
         refuses = "cannot send" if outgoing else "rejects"
@@ -249,5 +254,4 @@ class Mailbox:
 
 
 def _uniform(port: Port) -> bytes:
-    states = (port.span.stop - port.span.start) // DOUBLE
-    return np.full(states, 1.0 / states).tobytes()
+    return np.full(port.states, 1.0 / port.states).tobytes()

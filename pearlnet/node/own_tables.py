@@ -17,8 +17,9 @@ from ..model.tables import Table
 from ..model.variables import Variable
 from ..numerics.arrays import Floats
 from ..rules.pearl import reserve_scratch
-from ..rules.spec import AT, CLIQUE, FIRST_PARENT, RULE, SLOTS
+from ..rules.spec import AT, CLIQUE, RULE, SLOTS
 from .events import NewTable
+from .local import parents_of
 from .tables import is_split, table_of
 from .zeros import has_zeros
 
@@ -97,19 +98,17 @@ def _choose(node: str, families: Sequence[OwnFamily], label: Label | None) -> Ow
 
 def _unlabelled(vertex: Vertex, table: Table | GateDefinition) -> OwnFamily:
     """The family of a node that knows how many states its parents have, but not their labels."""
-    _, *sizes = _shape(vertex)
+    sizes = parents_of(vertex)
     if sizes and not isinstance(table, Sequence | np.ndarray):
         raise ModelError(f"{vertex.name} does not know its parents' labels, so give its table as an array")
-    names = vertex.neighbours[vertex.spec[FIRST_PARENT] - 1 :]
-    parents = [Labels(name, tuple(map(str, range(size)))) for name, size in zip(names, sizes, strict=True)]
+    parents = [Labels(name, tuple(map(str, range(size)))) for name, size in sizes.items()]
     child = Labels(vertex.name, vertex.variables[0].states) if vertex.variables else None
     return OwnFamily(vertex.name, tuple(parents), child)
 
 
 def _shape(vertex: Vertex) -> list[int]:
     """The number of states of the variable, and then of each parent."""
-    spec = vertex.spec
-    return [int(spec[AT + 1]), *np.diff(spec[AT + spec[FIRST_PARENT] : AT + spec[SLOTS] + 1]).tolist()]
+    return [int(vertex.spec[AT + 1]), *parents_of(vertex).values()]
 
 
 def _misfit(vertex: Vertex) -> MessageError:

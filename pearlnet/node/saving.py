@@ -30,6 +30,7 @@ from ..rules.spec import (
     VARIABLE,
     write_header,
 )
+from .local import parents_of
 from .lone import lone_settings
 from .lone_cluster import Cluster, cluster_vertex
 from .mailbox import UNKNOWN, Mailbox, Port
@@ -219,13 +220,12 @@ def describe(vertex: Vertex) -> Blueprint:
     spec = vertex.spec.tolist()
     tail = AT + spec[SLOTS] + 1
     children = spec[FIRST_PARENT] - 1
-    sizes = np.diff(vertex.spec[AT + spec[FIRST_PARENT] : tail]).tolist()
     return Blueprint(
         vertex.name,
         next(word for word, rule in _RULES.items() if rule == spec[RULE]),
         [state for variable in vertex.variables for state in variable.states],
         list(vertex.neighbours[:children]),
-        list(zip(vertex.neighbours[children:], sizes, strict=True)),
+        list(parents_of(vertex).items()),
         to_wire(vertex.table),
         spec[tail:],
     )

@@ -14,6 +14,7 @@ import trio
 
 from ...errors import EvidenceError, ImpossibleEvidence, MessageError, TooLarge
 from ...node.events import Event
+from ...node.mailbox import DOUBLE
 from ...node.message import MAX_BYTES, Message
 from ...node.node import Node
 from ...node.place import Whole
@@ -59,7 +60,7 @@ async def run_host(
 
 def _check_sizes(node: Node) -> None:
     for port in node.mailbox.in_order:
-        if (size := port.span.stop - port.span.start) >= MAX_BYTES:
+        if (size := DOUBLE * port.states) >= MAX_BYTES:
             raise TooLarge(
                 f"the messages between {node.name} and {port.neighbour} would have {size:,} bytes, and the "
                 f'most is {MAX_BYTES:,}; the methods "join-graph" and "loopy" are approximate but smaller'

@@ -17,7 +17,6 @@ from ...model.parts import Definition
 from ...model.variables import Potential, Variable
 from ...node import local
 from ...node.lone_cluster import Cluster, Scope
-from ...node.mailbox import DOUBLE, Port
 from ...node.node import Node
 from ..record import outline
 from ..record.outline import Edge, Outline, Table, Vertex, outline_of, tables_of
@@ -53,7 +52,7 @@ def _parents_in_order(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
         for other, port in node.mailbox.ports.items():
             if other in nodes:
                 back = nodes[other].mailbox.ports.get(name)
-                if not back or back.kind == port.kind or _size(back) != _size(port):
+                if not back or back.kind == port.kind or back.states != port.states:
                     raise FormatError(f"the records of {name} and {other} are not of the same network")
             else:
                 parents.setdefault(other, [])
@@ -77,10 +76,6 @@ def _parents_in_order(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
     return in_order
 
 
-def _size(port: Port) -> int:
-    return int(port.span.stop - port.span.start) // DOUBLE
-
-
 def _definition(node: Node) -> Definition:
     if not node.variables:
         return Potential(node.name, node.parents, node.cpt[..., 0])
@@ -90,7 +85,7 @@ def _definition(node: Node) -> Definition:
 
 
 def _model(nodes: Mapping[str, Node], parents: Mapping[str, list[str]]) -> Model:
-    sizes = {parent: _size(node.mailbox.ports[parent]) for node in nodes.values() for parent in node.parents}
+    sizes = {parent: node.mailbox.ports[parent].states for node in nodes.values() for parent in node.parents}
     variables: dict[str, Variable] = {}
     factors = []
     for name, causes in parents.items():
