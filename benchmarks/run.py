@@ -18,6 +18,7 @@ SECTIONS = [
     "rounds",
     "tasks",
     "exact",
+    "in_parts",
     "batches",
     "loading",
     "toolbox",

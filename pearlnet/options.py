@@ -127,6 +127,7 @@ _LINKS = Values(lambda value: hasattr(value, "only_observes"), "a Links")
 _LOG = Values(
     lambda value: FLAG.accepts(value) or _whole(1).accepts(value), "True, False or a number of messages"
 )
+_SECONDS = Values(lambda value: _is_real(value) and value >= 0, "a number of seconds", float, "SECONDS")
 
 
 class NodeOptions(TypedDict, total=False):
@@ -200,7 +201,9 @@ class SharedOptions(NodeOptions, total=False):
     ]
     progress: Annotated[
         Callable[[int, int], object] | None,
-        Option(None, _PROGRESS, "Called with the rounds or sweeps done, and the most that there can be."),
+        Option(
+            None, _PROGRESS, "Called with the rounds, sweeps or runs done, and the most that there can be."
+        ),
     ]
 
 
@@ -218,6 +221,15 @@ class InferOptions(SharedOptions, total=False):
     chains: Annotated[
         int | None,
         Option(4, _whole(2), "The independent chains of Gibbs sampling.", ("gibbs",)),
+    ]
+    max_seconds: Annotated[
+        float | None,
+        Option(
+            3600,
+            _SECONDS,
+            "The longest that a junction tree may be expected to take, if it has to run in parts to fit.",
+            ("auto", "junction-tree"),
+        ),
     ]
     threads: Annotated[
         int | None,

@@ -6,7 +6,8 @@ from typing import Any, Unpack
 from ..answer import Answer, Solver
 from ..compiled.exact import ExactSolver
 from ..convergence.loopy_solver import LoopySolver
-from ..methods.planning import plan
+from ..methods.planning import plan_on_clusters, plan_on_nodes
+from ..methods.tree_solver import solve_for, tree_solver
 from ..model.evidence import Evidence, Findings, check_evidence
 from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
@@ -33,10 +34,7 @@ def infer(
 
 
 def _solve_once(model: Model, settings: Settings, findings: Findings, only: int | None) -> Answer:
-    solver = _solver(model, settings, findings)
-    if only is not None and isinstance(solver, ExactSolver):
-        return solver.solve_for(findings, only)
-    return solver.solve(findings)
+    return solve_for(_solver(model, settings, findings), findings, only)
 
 
 class Engine:
@@ -81,5 +79,8 @@ def _solver(model: Model, settings: Settings, findings: Findings | None) -> Solv
         from ..methods.gibbs import GibbsSolver
 
         return GibbsSolver(model, settings)
-    method, graph = plan(model, settings, findings)
+    planned = plan_on_nodes(model, settings)
+    if planned is None and settings.method != "join-graph":
+        return tree_solver(model, settings, findings)
+    method, graph = planned or plan_on_clusters(model, settings, findings)
     return LoopySolver(method, graph, settings) if graph.is_iterative(method) else ExactSolver(method, graph)

@@ -15,7 +15,7 @@ from ..model.network import BaseNetwork, frozen
 from ..model.pruning import Pruned, as_root, needed_for, without_separated
 from ..model.separation import Names, listed, numbers_of
 from ..numerics.packing import pack
-from ..options import NAMES, OPTIONS, Settings
+from ..options import COMPILED, NAMES, OPTIONS, Settings
 from ..rules.choice import SUM_PRODUCT
 from .result import Result
 
@@ -44,17 +44,20 @@ def answer_query(
     if _is_about_the_whole_graph(settings):
         return Targets(answer_query(solve, net, settings, evidence, None), names)
 
-    def solve_part(part: Pruned) -> Result:
+    def solve_part(part: Pruned, settings: Settings) -> Result:
         only = part.model.numbers[names[0]] if len(names) == 1 else None
         return Result(solve(part.model, _for_part(settings, net, part.model), part.findings, only))
 
     needed = needed_for(net, evidence, names)
     try:
-        return Targets(solve_part(needed), names)
+        return Targets(solve_part(needed, settings.replace(max_seconds=0)), names)
     except TooLarge:
-        if (near := without_separated(*needed, numbers_of(needed.model, names))) is None:
+        near = without_separated(*needed, numbers_of(needed.model, names))
+        if near is None and settings.runtime != COMPILED:
             raise
-    result = solve_part(near)
+    if near is None:  # nothing more can be left out, so the tree runs in parts
+        return Targets(solve_part(needed, settings), names)
+    result = solve_part(near, settings)
     result.readout.log_evidence = None  # it is P(e) that was too much
     return Targets(result, names)
 

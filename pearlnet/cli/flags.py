@@ -13,7 +13,7 @@ import click
 
 from ..api.network import Network
 from ..api.result import Result
-from ..errors import OptionError, hint
+from ..errors import OptionError, TooLarge, hint
 from ..model.evidence import Evidence
 from ..options import COMPILED, FLAG, METHODS, NAMES, OPTIONS, PROGRAM, SCHEDULES, TASKS, check_settings
 from ..system.files import naming
@@ -28,6 +28,8 @@ _Outage = tuple[str, int, int | None]
 
 _SCRIPTED = ("crash", "noticed_after", "partition", "observe", "retract")
 _COUNTED = {"cutset": "instantiations", "gibbs": "sweeps", "elimination": "steps"}
+_ON_A_TREE = ("auto", "junction-tree")
+_COUNTED |= dict.fromkeys(_ON_A_TREE, "instantiations")
 
 
 def delay(text: str) -> int | tuple[int, int]:
@@ -236,15 +238,25 @@ def _only_under(runtime: str, options: dict[str, Any]) -> Iterable[str]:
 
 
 def solve(runtime: str, net: Network, evidence: Evidence, options: dict[str, Any]) -> Result:
-    """Answer one query, showing progress. Only the runtime that is used is imported."""
-    with progress(_COUNTED.get(options.get("method", ""), "rounds")) as report:
+    """Answer one query, showing progress. Only the runtime that is used is imported.
+
+    A tree that is too large for the tasks goes to the compiled loop, unless an option needs the tasks.
+    """
+    method = options.get("method", "auto")
+    with progress(_COUNTED.get(method, "rounds")) as report:
         options = options | {"progress": report}
-        if runtime == COMPILED:
-            from ..api.engine import infer
+        if runtime != COMPILED:
+            from ..api.simulation import propagate
 
-            return infer(net, evidence, **options)
-        from ..api.simulation import propagate
+            if "links" in options:
+                options["links"] = _with_observations_read(net, options["links"])
+            try:
+                return propagate(net, evidence, **options)
+            except TooLarge:
+                needs_tasks = [name for name in options if name in OPTIONS and OPTIONS[name].runtime == TASKS]
+                if method not in _ON_A_TREE or any(options[name] for name in needs_tasks):
+                    raise
+            options = {name: value for name, value in options.items() if name not in needs_tasks}
+        from ..api.engine import infer
 
-        if "links" in options:
-            options["links"] = _with_observations_read(net, options["links"])
-        return propagate(net, evidence, **options)
+        return infer(net, evidence, **options)

@@ -10,11 +10,14 @@ import numpy as np
 from ..errors import TooLarge
 from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
+from ..graphs.junction.conditioned_tree import duration
 from ..graphs.junction.junction_tree import fixed_states
 from ..graphs.pearl_graph import PearlGraph
 from ..methods.conditioning import CutsetSolver
 from ..methods.elimination_plan import choose_order, fill_buckets
 from ..methods.planning import plan
+from ..methods.tree_runs import ConditionedSolver
+from ..methods.tree_solver import NarrowedSolver, tree_solver
 from ..model.evidence import Findings, check_evidence
 from ..model.frozen import Model
 from ..model.network import frozen
@@ -115,7 +118,16 @@ def _where_it_fits(
 
 
 def _junction_tree(model: Model, findings: Findings, settings: Settings) -> str:
-    _, tree = plan(model, settings.replace(method="junction-tree"), findings)
+    try:
+        _, tree = plan(model, settings.replace(method="junction-tree"), findings)
+    except TooLarge:
+        if settings.runtime == TASKS:
+            raise
+        solver = tree_solver(model, settings, findings)
+        solver = solver.inner if isinstance(solver, NarrowedSolver) else solver
+        if not isinstance(solver, ConditionedSolver):
+            return "exact; it fits once the impossible states are dropped"
+        return f"exact; in {count(solver.tree.runs, 'part')} that fit, about {duration(solver.tree.seconds)}"
     assert isinstance(tree, ClusterGraph)
     widest = count(int(np.diff(tree.clusters.scope_at).max(initial=0)), "variable")
     return f"exact; {count(tree.size, 'clique')} of up to {widest}, {tree.entries:,.0f} entries"

@@ -16,12 +16,23 @@ from .common import (
     json_option,
     network_argument,
     open_network,
+    progress,
     read_evidence,
 )
 from .flags import flag_for, read_options, several
 from .names import read_names
 
-_OPTIONS = ("max_memory", "damping", "schedule", "tol", "max_rounds", "start", "seed", "accelerate")
+_OPTIONS = (
+    "max_memory",
+    "max_seconds",
+    "damping",
+    "schedule",
+    "tol",
+    "max_rounds",
+    "start",
+    "seed",
+    "accelerate",
+)
 
 
 @click.command()
@@ -40,7 +51,11 @@ def command(
     """
     net = open_network(network)
     observed = read_evidence(net, evidence)
-    best = most_probable(net, observed, variables=read_names(net, query) or None, **read_options(typed))
+    options = read_options(typed)
+    with progress("rounds" if options.get("method") == "loopy" else "instantiations") as report:
+        best = most_probable(
+            net, observed, variables=read_names(net, query) or None, progress=report, **options
+        )
     if as_json:
         log_probability = best.log_probability if best.log_probability > -math.inf else None
         echo_json({"states": best.states, "log_probability": log_probability, "status": best.status})

@@ -107,7 +107,7 @@ class _Instance:
 
 def _exact(net: Network, evidence: Evidence) -> Result | None:
     try:
-        return infer(net, evidence, max_memory=_EXACT_MEMORY, threads=1)
+        return infer(net, evidence, max_memory=_EXACT_MEMORY, max_seconds=0, threads=1)
     except TooLarge:
         return None
 

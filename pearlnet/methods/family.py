@@ -17,17 +17,17 @@ from ..errors import OptionError
 from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Graph
-from ..graphs.junction.junction_tree import junction_tree
-from ..model.evidence import all_weights, weights_of
+from ..model.evidence import Findings, all_weights, weights_of
 from ..model.frozen import Model
 from ..model.labels import Label
 from ..model.parts import chain_of, number_of, redefined
 from ..numerics.arrays import Floats
-from ..numerics.packing import pack
+from ..numerics.packing import logs_of, pack
 from ..options import COMPILED, Settings
 from ..rules.choice import SUM_PRODUCT
-from .factor import Axes, Factor, from_packed
+from .factor import Axes, Factor, from_logs, from_packed
 from .operands import Operand, heard_by, scope_of, tables_of
+from .tree_runs import tree_runs
 
 
 class FamilyBeliefs:
@@ -83,22 +83,29 @@ class _Overheard:
 
     def __init__(self, answer: Answer, model: Model, wanted: Sequence[int]) -> None:
         findings = answer.readout.findings
-        max_memory = Settings(COMPILED).max_memory
-        tree = answer.graph
-        if not isinstance(tree, ClusterGraph) or tree.model is not model:
-            tree = junction_tree(model, findings, max_memory=max_memory)
-        self._tree = tree
+        settings = Settings(COMPILED)
+        runs: Iterable[tuple[ClusterGraph, Findings, float]]
+        if isinstance(answer.graph, ClusterGraph) and answer.graph.model is model:
+            runs = [(answer.graph, findings, 0.0)]
+        else:
+            runs = tree_runs(model, model.chained, findings, settings, advice="observe more variables")
         self._place = {f: i for i, f in enumerate(wanted)}
-        sums = FamilySums(tree, wanted, tree.families, max_memory, cases=1)
+        self._logs = np.array(-np.inf)
+        for tree, known, log_weight in runs:
+            sums = FamilySums(tree, wanted, tree.families, settings.max_memory, cases=1)
+            weights, log_scale = all_weights(model, known)
+            beliefs = np.zeros(sums.at[-1])
+            log_total = sums.add(weights[None], beliefs[None], np.zeros((1, len(wanted)))).item()
+            log_share = log_total + log_scale + log_weight - (answer.log_evidence or 0.0)
+            self._logs = np.logaddexp(self._logs, logs_of(beliefs) + log_share)
+        self._tree = tree
         self._at = sums.at
-        self._beliefs = np.zeros(sums.at[-1])
-        sums.add(all_weights(model, findings)[0][None], self._beliefs[None], np.zeros((1, len(wanted))))
 
     def belief(self, f: int) -> Factor:
         tree = self._tree
         scope = tree.model.scopes[f]
-        cells = self._beliefs[self._at[self._place[f]] : self._at[self._place[f] + 1]]
-        return from_packed(_axes(tree, scope), cells.reshape(tree.families.cards[scope]))
+        logs = self._logs[self._at[self._place[f]] : self._at[self._place[f] + 1]]
+        return from_logs(_axes(tree, scope), logs.reshape(tree.families.cards[scope])).normalised()
 
 
 def _along_chain(graph: ClusterGraph, inboxes: Floats, chain: Sequence[int]) -> Factor:

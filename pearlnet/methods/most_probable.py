@@ -16,7 +16,6 @@ from ..answer import Status
 from ..errors import OptionError
 from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
-from ..graphs.junction.junction_tree import junction_tree
 from ..model.clash import impossible
 from ..model.evidence import Evidence, all_weights, check_evidence
 from ..model.network import BaseNetwork, frozen
@@ -33,6 +32,7 @@ from ..rules.spec import FIRST_CHILD
 from ..system.memory import within_memory
 from .loopy_most_probable import loopy_most_probable, settings_for
 from .summing_out import summed_onto
+from .tree_runs import tree_runs
 
 _STEPS_PER_WIDE = 5  # an interpreted wide operation, against a plain one
 _ADVICE = 'observe more variables, or use the method "loopy", which is approximate'
@@ -86,19 +86,16 @@ def most_probable(
             raise OptionError("variables is empty; leave it out to get the state of every variable")
         model, findings = needed_for(net, evidence, names)
         families, left = summed_onto(model, settings, findings, set(numbers_of(model, names)))
-    graph = junction_tree(
-        model,
-        left,
-        families=families,
-        max_memory=settings.max_memory,
-        copies=2,
-        advice=_ADVICE if variables is None else "observe more variables, or ask about fewer",
-    )
-    weights, log_scale = all_weights(model, left)
-    states, logs = interruptibly(_STEPS_PER_WIDE * graph.steps, _max_product, graph, weights)
-    if -math.inf in logs:
+    advice = _ADVICE if variables is None else "observe more variables, or ask about fewer"
+    log_probability = -math.inf
+    for graph, known, log_weight in tree_runs(model, families, left, settings, copies=2, advice=advice):
+        weights, log_scale = all_weights(model, known)
+        found, logs = interruptibly(_STEPS_PER_WIDE * graph.steps, _max_product, graph, weights)
+        if (log := math.fsum(logs) + log_scale + families.log_scale + log_weight) > log_probability:
+            states = found
+            log_probability = log
+    if log_probability == -math.inf:
         raise impossible(model, findings)
-    log_probability = math.fsum(logs) + log_scale + graph.families.log_scale
     labels = {model.names[v]: model.variables[v].states[states[v]] for v in numbers_of(model, names)}
     return MostProbable(labels, log_probability)
 

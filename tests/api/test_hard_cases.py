@@ -265,11 +265,11 @@ def test_odd_but_legal(run, method):
 def test_too_wide_is_refused(run):
     with pytest.raises(pn.TooLarge, match=r'entries.*"join-graph" and "loopy"'):
         run(pn.generators.grid(60))
-    with pytest.raises(pn.TooLarge, match=r"need .* MB of memory, and max_memory is 0\.01 MB"):
-        run(pn.generators.grid(9), max_memory=10_000)
+    with pytest.raises(pn.TooLarge, match=r"need .* [MG]B of memory, and max_memory is 0\.01 MB"):
+        run(pn.generators.grid(16), max_memory=10_000)
 
 
-@pytest.mark.parametrize(("variables", "limit"), [(36, None), (64, math.inf)])
+@pytest.mark.parametrize(("variables", "limit"), [(44, None), (64, math.inf)])
 def test_one_huge_clique_is_refused_though_it_has_no_separator(variables, limit):
     net = pn.Network()
     for v in range(variables):

@@ -196,6 +196,17 @@ def test_info_says_which_methods_apply():
     assert not (cramped["junction-tree"]["applies"] or cramped["elimination"]["applies"])
 
 
+def test_a_tree_too_large_for_the_tasks_runs_compiled_and_in_parts(tmp_path):
+    path = tmp_path / "grid.bif"
+    pn.save(pn.generators.grid(4), path)
+    whole = answer(f"run {path}")
+    parts = answer(f"run {path} --max-memory 3000")
+    assert parts["cutset"]
+    assert all(parts["beliefs"][name] == pytest.approx(belief) for name, belief in whole["beliefs"].items())
+    assert "parts that fit" in answer(f"info {path} --max-memory 3000")["methods"]["junction-tree"]["note"]
+    assert answer(f"mpe {path} --max-memory 3000")["states"] == answer(f"mpe {path}")["states"]
+
+
 def test_help_version_and_examples():
     assert all(f"\n  {name} " in cli("").stdout for name in COMMANDS)
     assert cli("--version").stdout == f"pearlnet {pn.__version__}\n"

@@ -76,7 +76,7 @@ print(free_memory())
 
 @pytest.mark.parametrize("job", [pn.infer, pn.propagate, pn.most_probable, pn.Engine])
 def test_running_out_all_the_same_is_too_large(job, monkeypatch):
-    monkeypatch.setattr("pearlnet.graphs.junction.junction_tree.ClusterGraph", lambda *_: np.empty(2**57))
+    monkeypatch.setattr("pearlnet.graphs.clusters.ClusterGraph.__init__", lambda *_: np.empty(2**57))
     with pytest.raises(pn.TooLarge, match="more memory than the process can get"):
         job(pn.examples.oscillator())
 
@@ -97,8 +97,8 @@ def test_a_batch_keeps_within_max_memory(limit):
 
 
 def test_most_probable_advises_only_what_it_can_do():
-    with pytest.raises(pn.TooLarge, match="raise max_memory, or observe more") as refusal:
-        pn.most_probable(pn.generators.grid(9), max_memory=10_000)
+    with pytest.raises(pn.TooLarge, match="raise max_memory or max_seconds, or observe more") as refusal:
+        pn.most_probable(pn.generators.grid(9), max_memory=10_000, max_seconds=1)
     assert not any(word in str(refusal.value) for word in ("join-graph", "tasks", "infer"))
     assert '"loopy"' in str(refusal.value)
     assert len(pn.most_probable(pn.generators.grid(9), method="loopy", max_rounds=3).states) == 81

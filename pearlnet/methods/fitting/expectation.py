@@ -5,14 +5,13 @@ So the cases are split by what they say of a *pivot*: a variable that is often o
 largest cliques. Each group has its own, smaller tree, and may be split again.
 """
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...compiled.family_sums import FamilySums
 from ...graphs.clique_blocks import FREE
-from ...graphs.clusters import ClusterGraph
+from ...graphs.clusters import ClusterGraph, entries_with
 from ...graphs.junction.junction_tree import junction_tree
 from ...model.evidence import Findings
 from ...numerics import jit
@@ -105,7 +104,11 @@ class Expectation:
     def _group(self, tree: ClusterGraph, known: Findings, blank: list[int], share: float) -> _Group:
         """Its pivot is the variable that saves the most entries, if that is worth the groups that it adds."""
         cards = np.array(self._tables.model.cards)
-        savings = _entries_with(tree)[: len(cards)] * self._known_share * (1 - 1 / cards)
+        savings = (
+            entries_with(tree.clusters, tree.families.cards)[: len(cards)]
+            * self._known_share
+            * (1 - 1 / cards)
+        )
         savings[blank] = 0.0
         v = int(savings.argmax())
         cases = self._count * share / cards[v]  # in each new group
@@ -121,13 +124,3 @@ class Expectation:
             uses=self._count * share,
             advice="only complete cases can be fitted without one",
         )
-
-
-def _entries_with(tree: ClusterGraph) -> Floats:
-    """By variable: the total size of the cliques that hold it."""
-    clusters = tree.clusters
-    cards = tree.families.cards
-    entries = np.zeros(len(cards))
-    for scope in np.split(clusters.scope, clusters.scope_at[1:-1]):
-        entries[scope] += math.prod(cards[scope].tolist())
-    return entries

@@ -21,6 +21,10 @@ def ending_of(answer: Answer) -> Timeline:
     graph = answer.graph
     inboxes = answer.readout.inboxes
     findings = answer.readout.findings
+    if graph is None and answer.method == "junction-tree":  # it ran on a narrowed model, or in parts
+        from ...methods.planning import plan
+
+        _, graph = plan(answer.model, Settings(TASKS, method=answer.method), findings)
     if graph is None:
         raise OptionError(
             f"the method {answer.method!r} passes no messages, so there are none to explain a belief by; "
