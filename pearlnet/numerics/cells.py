@@ -25,6 +25,7 @@ from . import wide
 from .arrays import Floats, Ints
 
 LANES = 8
+_ZERO, _ONE = np.arange(2.0)  # asked for so often that making them afresh would show
 
 Cells = Any
 Number = Any
@@ -141,7 +142,9 @@ def unrounded(work: Cells, like: Cells) -> Cells:
 
 def number(cells: Cells, value: float) -> Number:
     """A constant of the kind that ``cells`` hold."""
-    return _Wide(wide.from_packed(value)) if isinstance(cells, _PackedCells) else np.float64(value)
+    if isinstance(cells, _PackedCells):
+        return _Wide(wide.from_packed(value))
+    return _ZERO if value == 0.0 else _ONE if value == 1.0 else np.float64(value)
 
 
 def larger(a: Number, b: Number) -> Number:
