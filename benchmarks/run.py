@@ -18,6 +18,7 @@ SECTIONS = [
     "rounds",
     "tasks",
     "exact",
+    "large",
     "batches",
     "loading",
     "toolbox",
@@ -29,8 +30,18 @@ SECTIONS = [
     "live_page",
     "codes_and_images",
 ]
-ON_ALL_CORES = ["scale", "ray_workers", "live_page"]  # these confine themselves where they should
-SECONDS = ["ours", "peer", "peer float32", "from a DataFrame", "usual", "ten times"]
+ON_ALL_CORES = ["large", "scale", "ray_workers", "live_page"]  # these confine themselves where they should
+SECONDS = [
+    "ours",
+    "on all cores",
+    "search",
+    "contraction",
+    "peer",
+    "peer float32",
+    "from a DataFrame",
+    "usual",
+    "ten times",
+]
 
 
 def shown(column: str, value: object) -> str:

@@ -82,4 +82,6 @@ def _solver(model: Model, settings: Settings, findings: Findings | None) -> Solv
 
         return GibbsSolver(model, settings)
     method, graph = plan(model, settings, findings)
-    return LoopySolver(method, graph, settings) if graph.is_iterative(method) else ExactSolver(method, graph)
+    if graph.is_iterative(method):
+        return LoopySolver(method, graph, settings)
+    return ExactSolver(method, graph, settings.threads, settings.max_memory)

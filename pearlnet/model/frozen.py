@@ -46,7 +46,7 @@ class Families(NamedTuple):
 
     def table_sizes(self) -> Ints:
         """By family: how many entries its table has."""
-        return np.diff(self.table_at)[self.table_of]
+        return (self.table_at[1:] - self.table_at[:-1])[self.table_of]
 
 
 class Model:

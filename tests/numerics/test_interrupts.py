@@ -43,8 +43,9 @@ def ctrl_c_after():
 def test_ctrl_c_ends_the_work_on_a_large_clique(query, ctrl_c_after, monkeypatch):
     monkeypatch.setattr(jit._Process, "seconds_left", -1.0)
     query(one_clique(3))  # to compile it
+    pn.infer(one_clique(25))  # and the kernels that share a clique among threads
     monkeypatch.setattr("pearlnet.graphs.junction.ordering._MOST_TRIES", 1)
-    net = one_clique(25)
+    net = one_clique(33)
     threads = set(threading.enumerate())
     began = time.process_time()
     ctrl_c_after(0.7)

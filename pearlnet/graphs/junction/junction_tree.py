@@ -16,7 +16,7 @@ from .given_order import elimination_from
 from .ordering import HOPELESS
 
 _BEYOND_REACH = 1000  # entries for each byte of the limit; no better order gains that much
-_USUAL_BLOCK = 512  # entries; every operand has an offset for each block of its clique
+_USUAL_BLOCK = 2**16  # entries, at the least; every operand has an offset for each shelf of blocks
 _OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
 
 
