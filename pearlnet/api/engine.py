@@ -83,4 +83,6 @@ def _solver(model: Model, settings: Settings, findings: Findings | None) -> Solv
     if planned is None and settings.method != "join-graph":
         return tree_solver(model, settings, findings)
     method, graph = planned or plan_on_clusters(model, settings, findings)
-    return LoopySolver(method, graph, settings) if graph.is_iterative(method) else ExactSolver(method, graph)
+    if graph.is_iterative(method):
+        return LoopySolver(method, graph, settings)
+    return ExactSolver(method, graph, settings.threads, settings.max_memory)

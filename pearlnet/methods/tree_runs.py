@@ -30,18 +30,20 @@ class ConditionedSolver:
 
     def __init__(self, tree: ConditionedTree, settings: Settings) -> None:
         self.tree = tree
-        self._progress = settings.progress
+        self._settings = settings
 
     def solve(self, findings: Findings) -> Answer:
         model = self.tree.model
-        runs = TreeRuns(self.tree, findings, self._progress)
+        settings = self._settings
+        runs = TreeRuns(self.tree, findings, settings.progress)
         mixture = Mixture(runs.cases, model.state_at[-1])
         answer = Answer(model, _METHOD, Status.EXACT, Readout(findings, np.empty(0), None))
         for graph, known, log_weight in runs:
             answer.messages += len(graph.ports)
+            solver = ExactSolver(_METHOD, graph, settings.threads, settings.max_memory)
             with suppress(ImpossibleEvidence):
-                mixture.add_one(ExactSolver(_METHOD, graph).solve(known).readout, log_weight)
-            del graph  # so that two are never held at once
+                mixture.add_one(solver.solve(known).readout, log_weight)
+            del graph, solver  # so that two are never held at once
         mixture.complete(answer)
         return answer
 
@@ -92,9 +94,9 @@ class TreeRuns:
 
 
 def tree_runs(
-    model: Model, families: Families, findings: Findings, settings: Settings, *, copies: int = 1, advice: str
+    model: Model, families: Families, findings: Findings, settings: Settings, *, advice: str
 ) -> TreeRuns:
-    """The runs of a tree for these tables: just one, if it fits with each message held ``copies`` times."""
+    """The runs of a tree for these tables: just one, if it fits."""
     fixed = fixed_states(families, findings)
     tree = ConditionedTree(
         model,
@@ -103,7 +105,6 @@ def tree_runs(
         eliminate(families, fixed),
         max_memory=settings.max_memory,
         max_seconds=settings.max_seconds,
-        copies=copies,
         advice=advice,
     )
     return TreeRuns(tree, findings, settings.progress)

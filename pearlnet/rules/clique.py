@@ -1,95 +1,171 @@
 """The rule for a clique: for each slot, the product of everything else, summed onto that slot.
 
-The clique's own table is never formed. Its *operands* are its tables and the contents of its slots,
-and it is visited in *blocks* small enough for the cache. Within a block the axes are ordered so
-that most operands depend on only the first few: an operand's *span* is the size of the block cut
-off after the last axis it has. The operands are listed by falling span.
+The clique's own table is never formed. Its *operands* are the contents of its slots and then its tables.
+They are multiplied two at a time, and each variable is summed out as soon as no other factor has it.
+So the *factors* make a binary tree, with the operands for leaves. As with Pearl's table there are two
+passes. One goes up the tree, and works out each factor's *inside*: the product of the operands below it.
+The other comes down with each factor's *outside*: the product of all the rest. A slot's outside is its
+message.
 
-As with Pearl's table there are then two passes. One multiplies in the operands in order, summing
-out each axis once no later operand has it, and keeps every partial sum. The other multiplies them
-out in reverse, and meets each partial sum on the way.
+A large clique is cut into *blocks* that fit the cache, by fixing some of its variables. The two passes
+are made for each block, several blocks abreast, and the blocks' messages are added up in order.
 
-The spec's tail is the number of blocks, the number of operands, and a record for each operand,
-closed by one of span 1. A record points to the operand's offset for each block, followed by its
-offset for each place in its span.
+The spec's tail is a header, a record for each factor and one to close them, and lists of offsets.
+A block's offset in an operand is that of its *shelf*, plus that of its position on the shelf.
 """
 
-from ..numerics.cells import Cells, number
+from ..numerics.arrays import Ints
+from ..numerics.cells import Cells, abreast, blocks_abreast, keep_apart, on_a_line
 from ..numerics.interrupts import abandoned
+from ..numerics.runs import add_blocks, contract, copy, fill, gather, gather_blocks, scatter
 from .spec import AT, SLOTS
 
-BLOCKS, OPERANDS, RECORDS = range(3)
-SLOT, SPAN, OFFSETS, PARTIAL, RECORD = range(5)
-TABLE = -1  # the SLOT of an operand that is a table
+#: The header. The factors of one block have so many CELLS in all. With BY_MAX, every sum is a maximum.
+#: PLACES points to where, in the inbox or the tables, each cell of each operand lies for the first block.
+#: The last product is MATCHED if its two factors have the same variables.
+OPERANDS, CELLS, SHELVES, ON_A_SHELF, BY_MAX, PLACES, MATCHED, RECORDS = range(8)
+#: A record. FIRST is the factor's first cell in the scratch, and BELOW has a bit for each slot below it.
+#: OFFSETS points to a product's grid, or to an operand's offsets for the shelves and then for the positions.
+FIRST, BELOW, LEFT, RIGHT, OFFSETS, RECORD = range(6)
+#: The order of the three factors in a product's grid.
+OF_PRODUCT, OF_LEFT, OF_RIGHT = range(3)
 
-_BLOCKS_PER_LOOK = 16  # at whether Ctrl-C was pressed; a clique of one block never looks
+_LAST_BIT = 61  # which all later slots share
+ANY_SLOT = 1 << _LAST_BIT  #: if this is wanted, every inside is worked out
+
+
+def tail_of(spec: Cells) -> Cells:
+    return spec[AT + spec[SLOTS] + 1 :]
+
+
+def tails_at(specs: Ints, spec_at: Ints) -> Ints:
+    """Where the tail of each of a graph's specs begins."""
+    return spec_at[:-1] + AT + specs[spec_at[:-1] + SLOTS] + 1
+
+
+def slot_bits(lo: int, hi: int) -> int:
+    """A bit for each of the slots ``lo`` to ``hi``."""
+    return (2 << min(hi - 1, _LAST_BIT)) - (1 << min(lo, _LAST_BIT)) if lo < hi else 0
 
 
 def clique_rule(
     spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cells, lo: int, hi: int
 ) -> None:
     """For slots ``lo`` to ``hi``, put in ``out`` the product of all but the slot's own input."""
-    tail = spec[AT + spec[SLOTS] + 1 :]
-    blocks = tail[BLOCKS]
-    records = tail[RECORDS:]
-    first, last = tail[OPERANDS], 0
+    keep_apart()
+    tail = tail_of(spec)
+    wanted = slot_bits(lo, hi)
+    if tail[SHELVES] * tail[ON_A_SHELF] == 1:
+        go_up_whole(spec, table, inbox, scratch, wanted)
+        _go_down(spec, scratch, wanted)
+        scatter(scratch[tail[CELLS] :], out, spec[tail[PLACES] :], spec[AT + lo], spec[AT + hi])
+        return
+
+    packed = on_a_line(scratch)
+    fill(out, 0.0, spec[AT + lo], spec[AT + hi])
+    for shelf in range(tail[SHELVES]):
+        for position in range(0, tail[ON_A_SHELF], blocks_abreast(packed)):
+            if abandoned():
+                return
+            outside = outsides(spec, table, inbox, packed, wanted, shelf, position)
+            for slot in range(lo, hi):
+                add_to_message(spec, outside, out, slot, shelf, position, 0, 1)
+
+
+def go_up_whole(spec: Cells, table: Cells, inbox: Cells, inside: Cells, wanted: int) -> None:
+    """Work out the insides that the ``wanted`` slots need, in a clique that is one block."""
+    tail = tail_of(spec)
+    places = spec[tail[PLACES] :]
+    heard = spec[AT + spec[SLOTS]]
+    gather(inside, inbox, places, 0, heard)
+    gather(inside, table, places, heard, tail[RECORDS + tail[OPERANDS] * RECORD + FIRST])
+    _go_up(spec, inside, wanted)
+
+
+def go_up_abreast(
+    spec: Cells, table: Cells, inbox: Cells, packed: Cells, wanted: int, shelf: int, position: int
+) -> None:
+    """The same for the blocks that go abreast from this position on."""
+    tail = tail_of(spec)
+    places = spec[tail[PLACES] :]
     for j in range(tail[OPERANDS]):
-        if lo <= records[j * RECORD + SLOT] < hi:
-            first, last = min(first, j), j
-    for cell in range(spec[AT + lo], spec[AT + hi]):
-        out[cell] = number(out, 0.0)
-    for i in range(records[SPAN]):
-        scratch[records[PARTIAL] + i] = number(out, 1.0)
+        record = tail[RECORDS + j * RECORD :]
+        offsets = spec[record[OFFSETS] :]
+        blocks = offsets[tail[SHELVES] + position :]
+        start = record[FIRST]
+        stop = record[RECORD + FIRST]
+        if j >= spec[SLOTS]:
+            gather_blocks(packed, table[offsets[shelf] :], blocks, places, start, stop)
+        elif _is_needed(record[BELOW], wanted):
+            gather_blocks(packed, inbox[offsets[shelf] :], blocks, places, start, stop)
+    _go_up(spec, abreast(packed), wanted)
 
-    for block in range(blocks):
-        if block % _BLOCKS_PER_LOOK == 1 and abandoned():
-            return
-        for j in range(last):
-            record = records[j * RECORD :]
-            start = spec[record[OFFSETS] + block]
-            places = spec[record[OFFSETS] + blocks :]
-            partial = scratch[record[PARTIAL] :]
-            summed = scratch[record[RECORD + PARTIAL] :]
-            if record[SLOT] == TABLE:
-                _sum_out(table[start:], places, partial, summed, record[SPAN], record[RECORD + SPAN])
+
+def outsides(
+    spec: Cells, table: Cells, inbox: Cells, packed: Cells, wanted: int, shelf: int, position: int
+) -> Cells:
+    """Make both passes for the blocks that go abreast from this position on, and give their outsides."""
+    go_up_abreast(spec, table, inbox, packed, wanted, shelf, position)
+    _go_down(spec, abreast(packed), wanted)
+    return packed[tail_of(spec)[CELLS] * blocks_abreast(packed) :]
+
+
+def add_to_message(
+    spec: Cells, outside: Cells, out: Cells, slot: int, shelf: int, position: int, part: int, parts: int
+) -> None:
+    """Add the blocks' ``outside`` of a slot to ``out``. Different parts of it go to different cells."""
+    tail = tail_of(spec)
+    record = tail[RECORDS + slot * RECORD :]
+    offsets = spec[record[OFFSETS] :]
+    size = record[RECORD + FIRST] - record[FIRST]
+    add_blocks(
+        outside,
+        out[offsets[shelf] :],
+        offsets[tail[SHELVES] + position :],
+        min(blocks_abreast(outside), tail[ON_A_SHELF] - position),
+        spec[tail[PLACES] :],
+        tail[BY_MAX] > 0,
+        record[FIRST] + size * part // parts,
+        record[FIRST] + size * (part + 1) // parts,
+    )
+
+
+def _go_up(spec: Cells, inside: Cells, wanted: int) -> None:
+    """From the insides of the operands, work out those of the products."""
+    tail = tail_of(spec)
+    by_max = tail[BY_MAX] > 0
+    for j in range(tail[OPERANDS], 2 * tail[OPERANDS] - 1):
+        own = tail[RECORDS + j * RECORD :]
+        if _is_needed(own[BELOW], wanted):
+            roles = (OF_PRODUCT, OF_LEFT, OF_RIGHT)
+            grid = spec[own[OFFSETS] :]
+            contract(inside, inside, inside, grid, roles, by_max, own[FIRST], own[RECORD + FIRST])
+
+
+def _go_down(spec: Cells, inside: Cells, wanted: int) -> None:
+    """Work out the outsides on the way to the ``wanted`` slots, in the cells that follow the insides."""
+    tail = tail_of(spec)
+    records = tail[RECORDS:]
+    by_max = tail[BY_MAX] > 0
+    outside = inside[tail[CELLS] :]
+    root = 2 * tail[OPERANDS] - 2
+    fill(outside, 1.0, records[root * RECORD + FIRST], tail[CELLS])
+    for j in range(root, tail[OPERANDS] - 1, -1):
+        own = records[j * RECORD :]
+        for side in range(2 if own[BELOW] & wanted else 0):
+            below = records[own[LEFT + side] * RECORD :]
+            start = below[FIRST]
+            stop = below[RECORD + FIRST]
+            if not below[BELOW] & wanted:
+                continue
+            if j == root and tail[MATCHED]:  # there is nothing to multiply or to sum
+                other = records[own[RIGHT - side] * RECORD :]
+                copy(outside[start:], inside[other[FIRST] :], 0, stop - start)
             else:
-                _sum_out(inbox[start:], places, partial, summed, record[SPAN], record[RECORD + SPAN])
-        scratch[0] = number(out, 1.0)
-        for j in range(tail[OPERANDS] - 1, first - 1, -1):
-            record = records[j * RECORD :]
-            start = spec[record[OFFSETS] + block]
-            places = spec[record[OFFSETS] + blocks :]
-            span = record[SPAN]
-            shorter = record[RECORD + SPAN]
-            if lo <= record[SLOT] < hi:
-                _meet(out[start:], places, scratch[record[PARTIAL] :], scratch, span, shorter)
-            if j > first and record[SLOT] == TABLE:
-                _multiply_out(table[start:], places, scratch, span, shorter)
-            elif j > first:
-                _multiply_out(inbox[start:], places, scratch, span, shorter)
+                roles = (OF_LEFT + side, OF_PRODUCT, OF_RIGHT - side)
+                contract(outside, outside, inside, spec[own[OFFSETS] :], roles, by_max, start, stop)
 
 
-def _sum_out(operand: Cells, places: Cells, partial: Cells, summed: Cells, span: int, shorter: int) -> None:
-    for i in range(shorter):
-        summed[i] = partial[i] * operand[places[i]]
-    row = shorter
-    while row < span:
-        for i in range(shorter):
-            summed[i] += partial[row + i] * operand[places[row + i]]
-        row += shorter
-
-
-def _multiply_out(operand: Cells, places: Cells, product: Cells, span: int, shorter: int) -> None:
-    row = span
-    while row > 0:
-        row -= shorter
-        for i in range(shorter):
-            product[row + i] = product[i] * operand[places[row + i]]
-
-
-def _meet(out: Cells, places: Cells, partial: Cells, product: Cells, span: int, shorter: int) -> None:
-    row = 0
-    while row < span:
-        for i in range(shorter):
-            out[places[row + i]] += product[i] * partial[row + i]
-        row += shorter
+def _is_needed(below: int, wanted: int) -> bool:
+    """Whether a factor's inside may be needed, which it is if some wanted slot is not below it."""
+    return (wanted & ~below) != 0 or wanted >= ANY_SLOT

@@ -6,7 +6,6 @@ Every runtime gets its messages and beliefs from ``fire`` or, where they are rep
 from ..numerics.cells import (
     Cells,
     if_zero,
-    larger,
     lowest,
     number,
     smaller,
@@ -17,6 +16,7 @@ from ..numerics.cells import (
 )
 from ..numerics.jit import inlined
 from ..numerics.packing import SAFE
+from ..numerics.runs import add_up, multiply, share_out
 from .clique import clique_rule
 from .floor import DEEPEST, LOOPY_FLOOR, floor_matters, raise_to_floor
 from .pearl import pearl_rule
@@ -141,28 +141,31 @@ def _normalised_rule(
     floor: float,
 ) -> float:
     """Fill in ``out``. Returns its least entry that is not zero, or 0 if doubles may have lost something."""
-    at = slot_starts(spec)
-    scratch = work[at[spec[SLOTS]] :]
+    scratch = work[slot_starts(spec)[spec[SLOTS]] :]
     is_precise = sum_product(spec, table, inbox, work, scratch, lo, hi)
-    for cell in range(at[lo], at[min(hi, spec[FIRST_CHILD])]):
-        work[cell] *= inbox[cell]
+    least = normalise(spec, inbox, out, total, work, lo, hi, floor)
+    return least if is_precise else 0.0
 
-    zero, one = number(work, 0.0), number(work, 1.0)
+
+@inlined
+def normalise(
+    spec: Cells, inbox: Cells, out: Cells, total: Cells, work: Cells, lo: int, hi: int, floor: float
+) -> float:
+    """The second half of firing, once the rule has left its sums in ``work``."""
+    at = slot_starts(spec)
+    multiply(work, inbox, at[lo], at[min(hi, spec[FIRST_CHILD])])
+
+    one = number(work, 1.0)
     least = least_whole = one
     for slot in range(lo, hi):
-        whole = zero
-        for cell in range(at[slot], at[slot + 1]):
-            whole += work[cell]
+        whole = add_up(work, at[slot], at[slot + 1])
         if slot == lo:
             total[0] = whole
         lift = whole * number(work, floor)
         whole = if_zero(whole, one, whole)
         least_whole = smaller(least_whole, whole)
-        for cell in range(at[slot], at[slot + 1]):
-            share = larger(work[cell], lift) / whole
-            least = smaller(least, if_zero(work[cell], one, share))
-            out[cell] = if_zero(work[cell], zero, share)
-    return lowest(least) if is_precise and lowest(least * least_whole) >= SAFE else 0.0
+        least = share_out(out, work, whole, lift, least, at[slot], at[slot + 1])
+    return lowest(least) if lowest(least * least_whole) >= SAFE else 0.0
 
 
 @inlined

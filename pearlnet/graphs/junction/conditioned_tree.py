@@ -44,7 +44,6 @@ class ConditionedTree:
         *,
         max_memory: float,
         max_seconds: float,
-        copies: int = 1,
         uses: float = 1.0,
         advice: str,
     ) -> None:
@@ -54,12 +53,12 @@ class ConditionedTree:
         useless = BEYOND_REACH * max(max_memory, max_seconds / _SECONDS_PER_ENTRY)
         found = improved(found, families, fixed, uses=uses, useless=useless)
         self._tree = whole = sized_tree(families, fixed, found, advice)
-        while shortfall(self._tree.memory(copies), max_memory):
+        while shortfall(self._tree.memory(1), max_memory):
             v = self._cheapest_to_cut()
             if v is None or not max_seconds:
-                raise whole.refusal(copies, max_memory, advice)
+                raise whole.refusal(1, max_memory, advice)
             if self.seconds > _WORTH_ESTIMATING * max_seconds or self.runs > _MOST_RUNS:
-                raise whole.refusal(copies, max_memory, advice, self._too_long("more than", max_seconds))
+                raise whole.refusal(1, max_memory, advice, self._too_long("more than", max_seconds))
             self.cutset = sorted([*self.cutset, v])
             fixed = fixed.copy()
             fixed[v] = 0
@@ -67,7 +66,7 @@ class ConditionedTree:
             found = improved(found, families, fixed, uses=_SHARE_OF_SEARCH * uses * self.runs, useless=0)
             self._tree = sized_tree(families, fixed, found)
         if self.cutset and self.seconds > max_seconds:
-            raise whole.refusal(copies, max_memory, advice, self._too_long("about", max_seconds))
+            raise whole.refusal(1, max_memory, advice, self._too_long("about", max_seconds))
 
     @property
     def runs(self) -> int:
