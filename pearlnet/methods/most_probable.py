@@ -17,7 +17,6 @@ from ..compiled.exact import ExactSolver
 from ..errors import OptionError
 from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import NO_PEER, Wiring
-from ..graphs.junction.junction_tree import junction_tree
 from ..model.clash import impossible
 from ..model.evidence import Evidence, all_weights, check_evidence
 from ..model.network import BaseNetwork, frozen
@@ -36,6 +35,7 @@ from ..system.collector import collecting_rarely
 from ..system.memory import within_memory
 from .loopy_most_probable import loopy_most_probable, settings_for
 from .summing_out import summed_onto
+from .tree_runs import tree_runs
 
 _ADVICE = 'observe more variables, or use the method "loopy", which is approximate'
 
@@ -88,18 +88,17 @@ def most_probable(
             raise OptionError("variables is empty; leave it out to get the state of every variable")
         model, findings = needed_for(net, evidence, names)
         families, left = summed_onto(model, settings, findings, set(numbers_of(model, names)))
-    graph = junction_tree(
-        model,
-        left,
-        families=families,
-        max_memory=settings.max_memory,
-        advice=_ADVICE if variables is None else "observe more variables, or ask about fewer",
-    )
-    weights, log_scale = all_weights(model, left)
-    states, logs = _max_product(graph, weights, settings)
-    if -math.inf in logs:
+    advice = _ADVICE if variables is None else "observe more variables, or ask about fewer"
+    log_probability = -math.inf
+    for graph, known, log_weight in tree_runs(model, families, left, settings, advice=advice):
+        weights, log_scale = all_weights(model, known)
+        found, logs = _max_product(graph, weights, settings)
+        log = math.fsum(logs.tolist()) + log_scale + families.log_scale + log_weight
+        if log > log_probability:
+            states = found
+            log_probability = log
+    if log_probability == -math.inf:
         raise impossible(model, findings)
-    log_probability = math.fsum(logs.tolist()) + log_scale + graph.families.log_scale
     labels = {
         variable.name: variable.states[state] for variable, state in zip(model.variables, states, strict=True)
     }
@@ -113,9 +112,8 @@ def _max_product(graph: ClusterGraph, weights: Floats, settings: Settings) -> tu
     wiring = graph.wiring
     tails = tails_at(wiring.spec, wiring.spec_at)
     wiring.spec[tails + BY_MAX] = 1
-    totals, memory = ExactSolver("junction-tree", graph, settings.threads, settings.max_memory).inwards(
-        weights
-    )
+    solver = ExactSolver("junction-tree", graph, settings.threads, settings.max_memory)
+    totals, memory = solver.inwards(weights)
     chosen = np.empty(2 * wiring.spec[tails + OPERANDS].max(initial=0), np.int64)
     known = np.full(graph.size, -1)
     interruptibly(

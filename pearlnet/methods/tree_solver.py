@@ -59,7 +59,7 @@ def tree_solver(
         advice=APPROXIMATE,
     )
     if not tree.cutset:
-        return ExactSolver(_METHOD, tree.graph({}))
+        return ExactSolver(_METHOD, tree.graph({}), settings.threads, settings.max_memory)
     from .tree_runs import ConditionedSolver
 
     return ConditionedSolver(tree, settings)

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ..errors import MessageError, OptionError
 from ..graphs.graph import Vertex
@@ -29,6 +30,7 @@ from ..rules.spec import (
     VARIABLE,
     write_header,
 )
+from .local import parents_of
 from .lone import lone_settings
 from .lone_cluster import Cluster, cluster_vertex
 from .mailbox import UNKNOWN, Mailbox, Port
@@ -142,9 +144,8 @@ def restore(data: bytes, kind: type[N]) -> N:
     if isinstance(saved, _SavedInFormat1):
         saved = saved.migrated()
     try:
-        node = kind(
-            build(saved.blueprint, saved.cluster), lone_settings(saved.options)._replace(zeros=saved.zeros)
-        )
+        settings = replace(lone_settings(saved.options), zeros=saved.zeros)
+        node = kind(build(saved.blueprint, saved.cluster), settings)
     except OptionError as error:
         raise MessageError(f"the saved node has a bad option: {error}") from None
 
@@ -206,7 +207,7 @@ def _restore_edge(mailbox: Mailbox, port: Port, edge: SavedEdge) -> None:
         ):
             raise MessageError(f"the saved node {mailbox.name!r:.60} has a message out of place")
         if outgoing:
-            mailbox.recall(msgspec.structs.replace(message, change=0.0))
+            mailbox.recall(replace(message, change=0.0))
         else:
             mailbox.store([message])
     port.epoch = UNKNOWN if edge.epoch is None else edge.epoch
@@ -219,13 +220,12 @@ def describe(vertex: Vertex) -> Blueprint:
     spec = vertex.spec.tolist()
     tail = AT + spec[SLOTS] + 1
     children = spec[FIRST_PARENT] - 1
-    sizes = np.diff(vertex.spec[AT + spec[FIRST_PARENT] : tail]).tolist()
     return Blueprint(
         vertex.name,
         next(word for word, rule in _RULES.items() if rule == spec[RULE]),
         [state for variable in vertex.variables for state in variable.states],
         list(vertex.neighbours[:children]),
-        list(zip(vertex.neighbours[children:], sizes, strict=True)),
+        list(parents_of(vertex).items()),
         to_wire(vertex.table),
         spec[tail:],
     )
@@ -267,8 +267,12 @@ def build(blueprint: Blueprint, cluster: Cluster | None) -> Vertex:
 
 
 def _check_table(what: str, rule: int, states: int, sizes: list[int], table: Floats) -> None:
-    overflows = sum(map(math.log2, sizes)) > 62  # spares a product of a million digits
-    rows = 1 + sum(sizes) if rule == GATE else -1 if overflows else math.prod(sizes)
+    if rule == GATE:
+        rows = 1 + sum(sizes)
+    elif sum(map(math.log2, sizes)) > 62:  # no table is that large, and the product may have a million digits
+        rows = -1
+    else:
+        rows = math.prod(sizes)
     if table.size != rows * states:
         raise MessageError(f"{what} has a table of {table.size:,} entries, which does not fit its states")
     # A variable of a Markov network has no parents, and weight 1 in every state.

@@ -163,9 +163,8 @@ def _add_blocks(
     start: int,
     stop: int,
 ) -> None:
-    terms = (
-        packed[start * LANES : stop * LANES].reshape(-1, LANES)[:, :count].flatten()
-    )  # a view would be slow
+    abreast = packed[start * LANES : stop * LANES].reshape(-1, LANES)
+    terms = abreast[:, :count].flatten()  # a view would be slow
     wanted = np.add.outer(places[start:stop], blocks[:count])
     (np.maximum if by_max else np.add).at(sink, wanted.ravel(), terms)
 

@@ -17,7 +17,8 @@ from .given_order import elimination_from
 from .ordering import HOPELESS, Elimination
 
 BEYOND_REACH = 1000  # times as many entries as would do; a long search gains less than that
-_USUAL_BLOCK, _LONG_BLOCK = 512, 1024  # entries
+_SHELF = 2**16  # entries, at the least
+_LONG_BLOCK = 2048  # entries
 _OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
 
 
@@ -200,5 +201,5 @@ def join_cliques(
 
 
 def _offsets(entries: float) -> float:
-    """An operand has one for each block of its clique, and one for each place in a block."""
-    return entries / _USUAL_BLOCK + (entries if entries < _LONG_BLOCK else _LONG_BLOCK)
+    """An operand has one for each shelf of blocks in its clique, and one for each place in a block."""
+    return entries / _SHELF + (entries if entries < _LONG_BLOCK else _LONG_BLOCK)
