@@ -15,6 +15,7 @@ from common import one_core
 import pearlnet as pn
 
 SECTIONS = [
+    "start",
     "rounds",
     "tasks",
     "exact",

@@ -5,6 +5,7 @@ from . import mqtt as mqtt
 from .answer import Belief as Belief
 from .answer import Status as Status
 from .api.batch import Batch as Batch
+from .api.compiling import compile_all as compile_all
 from .api.engine import Engine as Engine
 from .api.engine import infer as infer
 from .api.fitting import Fit as Fit

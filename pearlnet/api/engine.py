@@ -1,11 +1,10 @@
 """The compiled path: the same methods and answers as the tasks give, with no log."""
 
 from collections.abc import Collection, Iterator
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ..answer import Answer, Solver
 from ..compiled.exact import ExactSolver
-from ..convergence.loopy_solver import LoopySolver
 from ..methods.planning import plan_on_clusters, plan_on_nodes
 from ..methods.tree_solver import solve_for, tree_solver
 from ..model.evidence import Evidence, Findings, check_evidence
@@ -15,9 +14,11 @@ from ..model.separation import Names
 from ..options import COMPILED, InferOptions, Settings, check_settings
 from ..system.collector import collecting_rarely
 from ..system.memory import within_memory
-from .batch import Batch, solve_cases, stream_cases
 from .result import Result
 from .targets import answer_query
+
+if TYPE_CHECKING:
+    from .batch import Batch
 
 
 @within_memory
@@ -53,15 +54,19 @@ class Engine:
         return Result(self._solver.solve(check_evidence(self._model, evidence)))
 
     @within_memory
-    def infer_many(self, cases: Any, *, keep: Collection[str] = ()) -> Batch:
+    def infer_many(self, cases: Any, *, keep: Collection[str] = ()) -> "Batch":
         """Answer each of many cases: dicts, a DataFrame or ``Likelihoods``. A blank is "not observed".
 
         Columns that are no variable, and those named in ``keep``, are carried through.
         """
+        from .batch import solve_cases
+
         return solve_cases(self._model, self._solver, self._settings, cases, keep)
 
-    def infer_stream(self, cases: Any, *, keep: Collection[str] = ()) -> Iterator[Batch]:
+    def infer_stream(self, cases: Any, *, keep: Collection[str] = ()) -> Iterator["Batch"]:
         """``infer_many`` a chunk at a time, for more cases than memory holds."""
+        from .batch import stream_cases
+
         return stream_cases(self._model, self._solver, self._settings, cases, keep)
 
 
@@ -84,5 +89,7 @@ def _solver(model: Model, settings: Settings, findings: Findings | None) -> Solv
         return tree_solver(model, settings, findings)
     method, graph = planned or plan_on_clusters(model, settings, findings)
     if graph.is_iterative(method):
+        from ..convergence.loopy_solver import LoopySolver
+
         return LoopySolver(method, graph, settings)
     return ExactSolver(method, graph, settings.threads, settings.max_memory)

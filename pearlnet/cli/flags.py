@@ -1,5 +1,7 @@
 """The command line's flags for the table of ``options``, and those that spell out bad links."""
 
+import atexit
+import gc
 import re
 import runpy
 import sys
@@ -67,6 +69,7 @@ def own_function(text: str) -> Callable[..., Any]:
 @cache
 def _functions_in(path: str) -> dict[str, Callable[..., Any]]:
     sys.path.append(str(Path(path).resolve().parent))  # for the modules beside it
+    atexit.unregister(gc.freeze)  # or a file that the user's code leaves open would lose its end
     with naming(path, "cannot run"):
         return {name: value for name, value in runpy.run_path(path).items() if callable(value)}
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,19 @@ from .threads import cores, in_parallel
 _MOST_CELLS_IN_LANES = 2**22  # past this, a copy of the messages for each lane costs more than it saves
 _WORTH_TURNING = 5e4  # steps; a smaller tree is solved whole sooner than it is given another root
 _VISITS_PER_LOOK = 64  # at whether Ctrl-C was pressed
+_FIRINGS = 1.3  # of each vertex, counting the one message inwards as a part of one
+_INWARDS = 0.4  # the share of a query that the pass inwards takes
 
 #: The first visit to make and the one to stop before, and whether messages go outwards too. Every vertex is
 #: visited on the way inwards, and again on the way back.
 Tour = tuple[int, int, bool]
+
+
+class Kernels(NamedTuple):
+    """Two that do the same job: one case at a time, and several side by side."""
+
+    alone: jit.Kernel[..., None]
+    in_lanes: jit.Kernel[..., None]
 
 
 class ExactSolver:
@@ -48,6 +57,15 @@ class ExactSolver:
         self._threads = threads
         self._max_memory = max_memory
         self._cells = graph.size + 1 + graph.inboxes_size + graph.wiring.widest + graph.wiring.work
+
+    def expect(self, cases: float, kernels: Kernels | None = None) -> bool:
+        """Announce this many cases, for these kernels or its own. Returns whether they can go in lanes."""
+        alone, in_lanes = kernels or Kernels(_one_by_one, _side_by_side)
+        steps = _FIRINGS * cases * self.graph.interpreted_steps
+        if cases > 1 and self.graph.cells < _MOST_CELLS_IN_LANES:
+            return jit.expect_in_lanes(steps, alone, in_lanes)
+        jit.expect(steps, alone)
+        return False
 
     def solve(self, findings: Findings) -> Answer:
         return self._answer(findings, self.graph.wiring, outwards=True)[0]
@@ -83,18 +101,24 @@ class ExactSolver:
 
     def _query(self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool) -> tuple[Floats, float]:
         """Make so many visits for one case, and give the memory and, after all of them, ln P(e)."""
+        self.expect(1 if outwards else _INWARDS)
+        attempt = partial(self._attempt, wiring, beliefs, visits, outwards=outwards)
+        return interruptibly(2 * self.graph.steps, jit.restartable, _one_by_one, attempt)
+
+    def _attempt(
+        self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool
+    ) -> tuple[Floats, float]:
         graph = self.graph
-        steps = 2 * graph.steps
         memory = self.memory(1)
         log_totals = np.zeros(1)
         tables = graph.families.tables
         visit = partial(_one_by_one.run, wiring, graph.table_at, tables, memory, beliefs, log_totals)
         spare = self._max_memory - wiring.spec.nbytes - memory.nbytes
-        if jit.expect(steps) and (threads := threads_for(graph, steps, self._threads, spare)) > 1:
+        if (threads := threads_for(graph, 2 * graph.steps, self._threads, spare)) > 1:
             firings = SharedFirings(graph, memory, threads)
-            interruptibly(steps, _share_large_cliques, firings, visit, wiring, visits, outwards=outwards)
+            _share_large_cliques(firings, visit, wiring, visits, outwards=outwards)
         else:
-            interruptibly(steps, visit, (0, visits, outwards))
+            visit((0, visits, outwards))
         return memory, log_totals.item()
 
     def solve_many(
@@ -109,7 +133,7 @@ class ExactSolver:
         steps = 2 * graph.steps
         beliefs = np.empty(weights.shape)
         log_totals = np.empty(cases)
-        threads = self.threads_in_lanes(cases, threads, max_memory)
+        threads = self.threads_in_lanes(threads, max_memory) if self.expect(cases) else 0
 
         def solve(lo: int, hi: int) -> None:
             beliefs[lo:hi] = weights[lo:hi]
@@ -125,19 +149,20 @@ class ExactSolver:
             )
             beliefs[lo:hi] = unpack(beliefs[lo:hi])
 
+        def solve_alone(lo: int, hi: int) -> None:
+            jit.restartable(_one_by_one, partial(solve, lo, hi))
+
         try:
-            in_parallel(solve, cases, steps, max(threads, 1))
+            in_parallel(solve if threads else solve_alone, cases, steps, max(threads, 1))
         except MemoryError:  # under an rlimit, each thread's stack and heap count too
             if not threads:
                 raise
             return self.solve_many(weights, max_memory=0)
         return beliefs, log_totals + graph.families.log_scale
 
-    def threads_in_lanes(self, cases: int, threads: int | None, max_memory: float) -> int:
-        """How many threads can solve these cases side by side. With 0 they go one by one."""
+    def threads_in_lanes(self, threads: int | None, max_memory: float) -> int:
+        """How many threads have room to solve cases side by side. With 0 they go one by one."""
         graph = self.graph
-        if not (jit.expect(2 * cases * graph.steps) and cases > 1 and graph.cells < _MOST_CELLS_IN_LANES):
-            return 0
         per_thread = 8 * LANES * self._cells
         spare = max(0.0, max_memory - graph.wiring.spec.nbytes)
         return int(allowance((threads or cores()) * per_thread, spare) / per_thread)

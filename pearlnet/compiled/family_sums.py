@@ -14,7 +14,7 @@ from ..model.frozen import Families
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, starts
 from ..numerics.cells import LANES, Cells, ints, lanes, plain, reals, shared, width
-from .exact import ExactSolver, solve_in_lanes
+from .exact import ExactSolver, Kernels, solve_in_lanes
 from .threads import in_parallel
 
 
@@ -29,7 +29,7 @@ class FamilySums:
     ) -> None:
         self.graph = with_listeners(tree, wanted, families)
         self._solver = ExactSolver("junction-tree", self.graph)
-        self._lanes = LANES if self._solver.threads_in_lanes(cases, 1, max_memory) else 1
+        self._has_room_for_lanes = cases > 1 and self._solver.threads_in_lanes(1, max_memory) > 0
         ports = listening_ports(self.graph, len(wanted))
         cell_at = self.graph.wiring.cell_at
         self._heard_at = cell_at[ports]
@@ -43,7 +43,8 @@ class FamilySums:
         """
         graph = self.graph
         log_totals = np.empty(len(weights))
-        kernel = _one_by_one if self._lanes == 1 else _side_by_side
+        in_lanes = self._solver.expect(len(weights), KERNELS) and self._has_room_for_lanes
+        kernel = _side_by_side if in_lanes else _one_by_one
         heard = np.zeros((len(sums), len(self._cells)))
 
         def add(lo: int, hi: int) -> None:
@@ -52,7 +53,7 @@ class FamilySums:
                 graph.wiring,
                 graph.table_at,
                 graph.families.tables,
-                self._solver.memory(self._lanes),
+                self._solver.memory(LANES if in_lanes else 1),
                 np.array(weights[lo:hi], np.float64, order="C").ravel(),
                 log_totals[lo:hi],
                 (self._heard_at, self._listener_at, chosen, heard.ravel()),
@@ -117,3 +118,6 @@ def _add(
                 own = reals(sums)[rows[(first + lane) * listeners + i] * at[listeners] + at[i] :]
                 for cell in range(at[i + 1] - at[i]):
                     own[cell] += heard[cell * count]
+
+
+KERNELS = Kernels(_one_by_one, _side_by_side)

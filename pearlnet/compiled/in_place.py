@@ -87,6 +87,7 @@ class InPlaceRun:
         self._graph = graph
         self._damping = settings.weight
         self._program = program
+        self.kernel = under(graph.rule, rounds_alone)
         self._messages = Messages.of(graph, settings, inboxes)
 
     def inboxes(self) -> Floats:
@@ -95,10 +96,10 @@ class InPlaceRun:
 
     def advance(self, rounds: int, tol: float) -> Floats:
         """Run up to this many rounds, or until a residual is under ``tol``. Returns each round's residual."""
-        jit.expect(rounds * self._graph.steps)
         residuals = np.empty(rounds)
-        kernel = under(self._graph.rule, rounds_alone)
-        done = kernel.run(self._program, self._messages, self._damping, np.array([float(tol)]), residuals)
+        jit.expect(rounds * self._graph.interpreted_steps, self.kernel)
+        tols = np.array([float(tol)])
+        done = self.kernel.run(self._program, self._messages, self._damping, tols, residuals)
         self._messages = self._messages.after(done)
         return residuals[:done]
 

@@ -102,7 +102,7 @@ class Inspection:
         self._check = AS_EXACT if exact else UNCHECKED if tol is None else AS_LOOPY
         self._tol = float(tol or 0.0)
         self._emphasis = emphasis
-        jit.expect(graph.steps)
+        jit.expect(graph.interpreted_steps, under(graph.rule, inspect_vertices))
         self.update(np.arange(graph.size))
 
     def update(self, vertices: Ints) -> None:

@@ -40,6 +40,7 @@ from .threads import cores, in_lockstep
 
 _WORTH_SHARING = 4e8  # steps of a query: some hundredths of a second
 _LARGE = 2**19  # cells of a clique's factors, over all its blocks, for each thread: half a millisecond
+_COMPILED_SHARE = 0.3  # of the interpreter's time, that large cliques take once they are compiled
 _FEWEST_BLOCKS = 8 * LANES
 _PER_ROUND = 2**20  # such cells
 
@@ -49,6 +50,11 @@ def threads_for(graph: Graph, steps: float, threads: int | None, spare_memory: f
     if steps < _WORTH_SHARING or threads == 1 or not isinstance(graph, ClusterGraph):
         return 1
     threads = min(threads or cores(), int(_sizes(graph).max() // _LARGE))
+    if threads < 2:
+        return 1
+    saved = _COMPILED_SHARE * graph.interpreted_steps * (1 - 1 / threads)
+    if not jit.would_save(saved, _one_round, _normalise_slot):
+        return 1
     per_thread = 8 * _cells_per_thread(graph)
     return int(allowance(threads * per_thread, max(0.0, spare_memory)) / per_thread)
 

@@ -22,6 +22,12 @@ _ROUNDS_BEFORE_BUNDLING = 24  # bundling costs about as much as this many plain 
 _STEPS_PER_THREAD = 1e6  # in a round; with fewer, waking a thread costs more than it saves
 
 
+def kernel_of_rounds(graph: Graph, settings: Settings) -> jit.Kernel[..., int]:
+    """The kernel that a ``Run`` spends its time in."""
+    kernel: jit.Kernel[..., int] = follow_residuals if settings.schedule == "residual" else follow_turns
+    return under(graph.rule, kernel)
+
+
 class Loop:
     """How one graph is run under one schedule and damping. It serves any number of runs, on any threads."""
 
@@ -46,7 +52,9 @@ class Loop:
     def expect(self, rounds: int) -> tuple[Layout, Ints]:
         """The layout for up to this many rounds, and the program of a round if all are the same."""
         likely = rounds if self.settings.tol == 0 else min(rounds, 10)
-        compiled = jit.expect(likely * self.graph.steps)
+        compiled = jit.expect(
+            likely * self.graph.interpreted_steps, kernel_of_rounds(self.graph, self.settings)
+        )
         if compiled and self.turns and self._until_bundling < likely:
             layout = bundled_layout(self.graph, self.turns)
             self.plan = (layout, layout.program(self.turns))
@@ -61,6 +69,7 @@ class Run:
     def __init__(self, loop: Loop, inboxes: Floats) -> None:
         self._loop = loop
         self._graph = loop.graph
+        self.kernel = kernel_of_rounds(loop.graph, loop.settings)
         self._follow_turns = under(loop.graph.rule, follow_turns)
         self._damping = loop.settings.weight
         self.load(inboxes)

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
@@ -37,6 +36,8 @@ def in_parallel(work: Callable[[int, int], None], items: int, steps_each: float,
 @contextmanager
 def in_lockstep(work: Callable[[int], None], size: int) -> Iterator[Callable[[], None]]:
     """Gives a function that runs ``work(0)`` to ``work(size - 1)`` side by side, the first on this thread."""
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, for a short job
+
     orders: SimpleQueue[int] = SimpleQueue()  # several times quicker than a future for each
     outcomes: SimpleQueue[Exception | None] = SimpleQueue()
 

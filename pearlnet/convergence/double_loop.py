@@ -69,7 +69,7 @@ class DoubleLoop:
         self._anchors[self._anchor_cells] = anchors
         graph = self._graph
         kernel = under(graph.rule, tethered_sweep)
-        jit.expect(self._pace.sweeps * graph.steps)
+        jit.expect(self._pace.sweeps * graph.interpreted_steps, kernel)
         for sweep in range(1, self._pace.sweeps + 1):
             step = self._pace.step if sweep == self._pace.sweeps else 0.0
             edges = self._orders[sweep % 2]

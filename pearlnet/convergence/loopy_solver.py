@@ -8,6 +8,7 @@ from ..graphs.graph import Graph
 from ..model.evidence import Findings
 from ..options import Settings
 from .acceleration import TRIAL, Search, Sweeps, is_slow
+from .forecast import Forecast
 from .many_cases import ManyCases, suits_lanes
 from .stopping import Convergence, starting_inboxes
 
@@ -29,7 +30,11 @@ class LoopySolver:
             self.graph, settings, lambda: (search or run).inboxes(), findings, self._new_run
         )
         residuals = convergence.residuals
+        forecast = Forecast(run.kernel, settings.tol, settings.max_rounds, self.graph.interpreted_steps)
         while rounds := convergence.allowance():
+            if forecast.is_undecided:
+                forecast.revise(residuals)
+                rounds = min(rounds, 1 + len(residuals) // 2)
             if settings.accelerate:
                 rounds = min(rounds, TRIAL - len(residuals) % TRIAL)
                 if not search and is_slow(residuals):

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..compiled.in_place import Messages, NewRun, Program, rounds_in_lanes, runs_in_place
 from ..compiled.inspection import AS_LOOPY
+from ..compiled.loop import kernel_of_rounds
 from ..compiled.shapes import shape_of
 from ..compiled.survey import EXTREMES, LEAST_OVERLAP, MOST_CHANGE, survey_lanes
 from ..compiled.threads import in_parallel
@@ -63,7 +64,9 @@ class ManyCases:
 
     def pays(self, cases: int) -> bool:
         """Whether there are enough cases, and enough work to compile for."""
-        return cases >= _FEWEST_CASES and jit.expect(cases * self.steps)
+        steps = cases * self.graph.interpreted_steps * min(self.settings.max_rounds, _LIKELY_ROUNDS)
+        alone = kernel_of_rounds(self.graph, self.settings)
+        return cases >= _FEWEST_CASES and jit.expect_in_lanes(steps, alone, self.rounds, self.survey)
 
     def solve(self, weights: NDArray[Any]) -> Outcomes:
         """Answer ``weights``, which are packed and shaped (cases, states)."""

@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from io import BufferedIOBase
 from pathlib import Path
 
@@ -9,12 +10,12 @@ from ..api.network import Network
 from ..errors import FormatError, OptionError, TooLarge, hint
 from ..system.collector import collecting_rarely
 from ..system.files import FilePath, naming, replacing
-from . import bif, recognise, uai, uai_writing, xdsl
+from . import recognise, uai, uai_writing
 from .decoding import Decoded, decoded
 from .limits import MAX_BYTES
 from .uai_tables import DIALECTS
 
-_WRITERS = {".bif": bif.write, ".xdsl": xdsl.write, ".uai": uai_writing.write}
+_WRITERS = {".bif": "bif", ".xdsl": "xdsl", ".uai": "uai_writing"}  # modules, imported when needed
 _GZIP_MAGIC = b"\x1f\x8b"
 _USUAL_BYTES = 2**24
 
@@ -60,7 +61,8 @@ def file_contents(net: Network, path: FilePath) -> bytes | bytearray:
             raise FormatError(f"the suffix must be one of {', '.join(_WRITERS)}, with or without .gz")
         if not len(net):
             raise FormatError("the network has no variables")
-        return _encode(_WRITERS[_suffix(path)](net), path)
+        writer = import_module(f".{_WRITERS[_suffix(path)]}", __package__)
+        return _encode(writer.write(net), path)
 
 
 def save_marginals(result: Mapping[str, Mapping[str, float]], path: FilePath) -> None:

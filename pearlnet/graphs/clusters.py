@@ -52,7 +52,7 @@ class ClusterGraph(Graph):
         self.clusters = clusters
         self.entries = entries
         steps = _STEPS_PER_VARIABLE * len(clusters.scope)
-        jit.expect(steps + 4 * entries)
+        jit.expect(steps, _build)
         wiring, self._scope_at, self._scope = interruptibly(
             steps + entries / _ENTRIES_PER_STEP,
             lambda: _build.run(*families[:4], *clusters, len(model.variables)),
@@ -75,6 +75,10 @@ class ClusterGraph(Graph):
     @property
     def steps(self) -> float:
         return 8.0 * self.entries + 10.0 * self.cells
+
+    @property
+    def interpreted_steps(self) -> float:
+        return 40.0 * len(self.wiring.peer) + 0.03 * (self.cells + self.entries)  # NumPy takes whole runs
 
     def slot_variables(self, slot: int) -> Sequence[int]:
         variables: list[int] = self._scope[self._scope_at[slot] : self._scope_at[slot + 1]].tolist()

@@ -79,6 +79,11 @@ class Graph(ABC):
     def steps(self) -> float:
         """Roughly how many multiplications it takes to fire every vertex once."""
 
+    @property
+    @abstractmethod
+    def interpreted_steps(self) -> float:
+        """How long that takes the interpreter, in the steps of ``jit.expect``."""
+
     @abstractmethod
     def slot_variables(self, slot: int) -> Sequence[int]:
         """The variables that a slot ranges over, last fastest."""

@@ -28,7 +28,7 @@ class PearlGraph(Graph):
             rules[len(model.variables) :] = FACTOR
         if gates:
             rules[list(gates)] = GATE
-        jit.expect(_STEPS_PER_ARC * len(families.scope))
+        jit.expect(_STEPS_PER_ARC * len(families.scope), _build)
         wiring = _build.run(families.cards, families.scope_at, families.scope, rules)
         for v, gate in gates.items():
             outcomes = np.concatenate([gate.joining(0), gate.joining(1)], axis=None)
@@ -48,6 +48,10 @@ class PearlGraph(Graph):
     def steps(self) -> float:
         return self._steps
 
+    @cached_property
+    def interpreted_steps(self) -> float:
+        return 19.0 * len(self.wiring.peer) + 3.5 * self.cells + 0.8 * int(self.table_sizes.sum())
+
     def slot_variables(self, slot: int) -> Sequence[int]:
         wiring = self.wiring
         other = slot if wiring.peer[slot] == NO_PEER else wiring.peer[slot]
@@ -65,7 +69,7 @@ class PearlGraph(Graph):
         return self.model.variables[vertex : vertex + 1]
 
 
-_STEPS_PER_ARC = 100
+_STEPS_PER_ARC = 10
 
 
 @jit.Kernel

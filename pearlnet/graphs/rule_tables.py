@@ -11,7 +11,7 @@ from ..numerics.packing import logs_of, pack_logs
 from ..rules.choice import MAX_PRODUCT, MEAN_FIELD, SUM_PRODUCT, TREE_REWEIGHTED
 
 _FEWEST_TREES = 32  # more would even out the weights, but hardly tighten the bound
-_STEPS_PER_LINK = 10
+_STEPS_PER_LINK = 3
 
 
 def families_for(model: Model, rule: str) -> Families:
@@ -34,7 +34,7 @@ def tree_weights(families: Families) -> Floats:
     """By family: the share of some spanning trees that hold it. Each tree prefers the least used families."""
     uses = np.zeros(len(families.scope_at) - 1, np.int64)
     trees = 0
-    jit.expect(_FEWEST_TREES * _STEPS_PER_LINK * len(families.scope))
+    jit.expect(_FEWEST_TREES * _STEPS_PER_LINK * len(families.scope), _grow_tree)
     while trees < _FEWEST_TREES or not uses.all():
         leaders = np.arange(len(families.cards))
         _grow_tree.run(families.scope_at, families.scope, np.argsort(uses, kind="stable"), leaders, uses)

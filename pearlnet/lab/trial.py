@@ -39,7 +39,6 @@ CRASHED = "crashed"
 _EXACT_MEMORY = 2**29  # bytes for the exact answer. Every core may need as much at once.
 _CURVE_POINTS = 80  # kept of each run for the figures
 _MARGINALS = 100  # kept of each run for the figures
-_A_LONG_JOB = 1e18  # steps
 _LONGEST_NOTE = 300
 
 #: For the figures: "rounds" and "residuals" of a curve; "exact" and "found" probabilities of some states.
@@ -113,11 +112,11 @@ def _exact(net: Network, evidence: Evidence) -> Result | None:
 
 
 def _measure(run: PlannedRun) -> Outcome:
-    compiled = jit.expect(_A_LONG_JOB)  # so that no run is timed on the interpreter
     instance = _Instance(run.problem, run.seed)
     exact = instance.exact_after(pickle.loads(run.setting.packed).get("links"))
     prepare = partial(_solver, run, instance.net, instance.evidence)
-    found, seconds = _timed_warm(prepare) if compiled else _timed(prepare)
+    with jit.compiling() as compiled:  # so that no run is timed on the interpreter
+        found, seconds = _timed_warm(prepare) if compiled else _timed(prepare)
     result = _as_result(found, run.row["method"], instance.net, instance.evidence)
     scores, failures = _scores(run.metrics, result, exact)
     row = _row(

@@ -61,7 +61,7 @@ class CutsetSolver:
         at = self.graph.model.state_at
         solver = ExactSolver("pearl", graph)
         (given, log_scale) = all_weights(graph.model, self._on_polytree(cases.findings))
-        jit.expect(2 * cases.count * graph.steps)
+        solver.expect(cases.count)
         for size, states in cases.batches(1 + _STATES_AT_ONCE // (1 + len(given))):
             weights = np.tile(given, (size, 1))
             for v, state in states.items():
@@ -74,11 +74,12 @@ class CutsetSolver:
 
     def _on_tasks(self, cases: Instantiations, mixture: Mixture, answer: Answer) -> None:
         """One live run in which each instantiation is observed in turn, so there is one log."""
+        from ..node.kernel import work_out
         from ..simulator.blocking import run_blocking
         from ..simulator.runs import simulator_for
         from ..simulator.tasks import Tasks
 
-        jit.expect(3 * cases.count * self.graph.steps)
+        jit.expect(2 * cases.count * self.graph.interpreted_steps, work_out)
         findings = self._on_polytree(cases.findings)
         simulator = simulator_for("pearl", self.graph, self.settings.replace(progress=None), findings)
 

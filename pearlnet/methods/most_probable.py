@@ -116,6 +116,7 @@ def _max_product(graph: ClusterGraph, weights: Floats, settings: Settings) -> tu
     totals, memory = solver.inwards(weights)
     chosen = np.empty(2 * wiring.spec[tails + OPERANDS].max(initial=0), np.int64)
     known = np.full(graph.size, -1)
+    jit.expect(graph.interpreted_steps, _choose_outwards)
     interruptibly(
         graph.steps, _choose_outwards.run, wiring, graph.families.tables, memory, totals, chosen, known
     )

@@ -70,7 +70,7 @@ class Support:
         cards = enumerate(self._model.cards)
         return np.array([self._domains[v] >> x & 1 for v, card in cards for x in range(card)], bool)
 
-    def find(self, rng: np.random.Generator, wishes: Mapping[int, int]) -> Ints | None:
+    def find(self, rng: "np.random.Generator", wishes: Mapping[int, int]) -> Ints | None:
         """A possible state, drawn with no regard to its probability; None if the search gives up.
 
         Each wished-for state is taken unless it is impossible along with the wishes granted before it.
@@ -111,7 +111,9 @@ class Support:
         for v in scope:
             self._watching[v].append(f)
 
-    def _search(self, wishes: Mapping[int, int], rest: Iterable[int], rng: np.random.Generator) -> list[int]:
+    def _search(
+        self, wishes: Mapping[int, int], rest: Iterable[int], rng: "np.random.Generator"
+    ) -> list[int]:
         """The domains once the wishes have been heard, and the ``rest`` have one state each."""
         for patience in _PATIENCE:
             by_trouble = sorted(rest, key=lambda v: -self._trouble[v])
@@ -124,7 +126,7 @@ class Support:
         raise GaveUp
 
     def _descend(
-        self, order: list[int], wishes: Mapping[int, int], rng: np.random.Generator, patience: int
+        self, order: list[int], wishes: Mapping[int, int], rng: "np.random.Generator", patience: int
     ) -> bool:
         position = 0
         decisions: list[_Decision] = []
@@ -185,7 +187,7 @@ def bits(members: Flags) -> int:
     return int.from_bytes(np.packbits(members, bitorder="little").tobytes(), "little")
 
 
-def _any_one(domain: int, rng: np.random.Generator) -> int:
+def _any_one(domain: int, rng: "np.random.Generator") -> int:
     if domain.bit_count() == 1:
         return domain
     states = [x for x in range(domain.bit_length()) if domain >> x & 1]

@@ -9,8 +9,8 @@ leave behind is meaningless, so such work must write to nothing that outlasts it
 import contextvars
 import ctypes
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -26,6 +26,7 @@ ctypes.pythonapi.PyThread_tss_create(FLAG_KEY)
 
 class _Thread(threading.local):
     flag = ctypes.c_bool(False)
+    look: Callable[[], None] | None = None
 
 
 _this_thread = _Thread()
@@ -33,7 +34,19 @@ _this_thread = _Thread()
 
 def abandoned() -> bool:
     """Whether nobody waits for this thread's work any more. ``lowering`` gives its compiled form."""
+    if _this_thread.look:
+        _this_thread.look()
     return _this_thread.flag.value
+
+
+@contextmanager
+def looking(look: Callable[[], None]) -> Iterator[None]:
+    """Have interpreted kernels call ``look``, which may raise, whenever they ask ``abandoned``."""
+    _this_thread.look = look
+    try:
+        yield
+    finally:
+        _this_thread.look = None
 
 
 def interruptibly(steps: float, work: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
@@ -48,6 +61,8 @@ def on_helpers(jobs: Sequence[Callable[[], R]], threads: int) -> list[R]:
 
     If no more threads can be had, all the jobs are done on this one, so some may be done twice.
     """
+    from concurrent.futures import ThreadPoolExecutor, wait  # slow to import, for a short job
+
     flag = ctypes.c_bool(False)
     pool = ThreadPoolExecutor(threads, "pearlnet", _adopt, (flag,))
     try:

@@ -10,13 +10,16 @@ from operator import attrgetter
 import numpy as np
 
 from ..answer import Answer, Status
+from ..convergence.forecast import Forecast
 from ..convergence.snapshot import Snapshot
 from ..convergence.tracking import Tracker
 from ..graphs.graph import Graph
 from ..model.evidence import Findings
+from ..node.kernel import work_out
 from ..node.message import Message
 from ..numerics.arrays import Floats
 from ..options import Settings
+from ..rules.choice import under
 
 _CHANGE = attrgetter("change")
 _WATCHED = 64  # rounds at the end of a run
@@ -38,6 +41,7 @@ class FreeRounds:
         self._delivered = delivered
         self._is_tracked = settings.track or settings.reference is not None
         self._tracker = Tracker(graph.model, settings, self._findings)
+        self._forecast = Forecast(under(graph.rule, work_out), settings.tol, settings.max_rounds)
         self._residuals: list[float] = []
         self._residual = 0.0  # of the round under way
         self._sent_in_round = 0
@@ -72,6 +76,7 @@ class FreeRounds:
     def _end_round(self) -> None:
         settings = self._settings
         self._residuals.append(self._residual)
+        self._forecast.revise(self._residuals)
         rounds = len(self._residuals)
         if self._is_tracked:
             self._tracker.note(Snapshot(self._graph, self._delivered()))

@@ -14,6 +14,7 @@ from ..graphs.graph import Graph
 from ..model.evidence import Finding, Findings, weights_of
 from ..model.parts import Definition
 from ..node.events import EVIDENCE, TABLE, Event, NewTable
+from ..node.kernel import work_out
 from ..node.message import Message
 from ..node.node import BY_PEARLS_RULE, NodeSettings
 from ..node.program import own_programs
@@ -22,6 +23,7 @@ from ..node.zeros import has_zeros, withdraws_a_zero
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints
 from ..options import Settings
+from ..rules.choice import under
 from .dispatch import Actor, Dispatch, make_actors
 from .links import scripted_evidence
 from .recording import DEFAULT_LIMIT, Incident, Recorder
@@ -34,7 +36,7 @@ News = dict[int, int | Finding | None]
 
 def firings(node_settings: NodeSettings) -> int:
     """Roughly how often a node fires in one run."""
-    return 3 if node_settings.timing == BY_PEARLS_RULE else 10
+    return 2 if node_settings.timing == BY_PEARLS_RULE else 10
 
 
 class Simulator(Dispatch, ABC):
@@ -54,7 +56,7 @@ class Simulator(Dispatch, ABC):
         self._news: News = {}  # that has yet to take effect
         self._round_ends: list[tuple[int, int]] = []  # the tick and the bytes so far, if rounds are tracked
         self._is_tracked = settings.track or settings.reference is not None
-        jit.expect(graph.steps * firings(node_settings))
+        jit.expect(graph.interpreted_steps * firings(node_settings), under(graph.rule, work_out))
         super().__init__(settings.max_rounds * max(len(graph.ports), 1), node_settings.interval)
         self._make_nodes()
         for time, news in scripted_evidence(graph.model, settings.links).items():

@@ -6,14 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from ..answer import Answer
+from ..convergence.forecast import Forecast
 from ..convergence.stopping import Convergence
 from ..graphs.graph import Graph
 from ..model.evidence import Findings, all_weights
 from ..node.events import RESET, Event
+from ..node.kernel import work_out
 from ..node.message import Message
 from ..node.node import BY_TURNS, NodeSettings
 from ..node.zeros import Zeros, zeros_in
 from ..options import Settings
+from ..rules.choice import under
 from .dispatch import Actor, Step
 from .recording import Incident
 from .residuals import Deliveries
@@ -116,7 +119,10 @@ class TurnRun(Simulator):
         per_round = len(self.graph.ports)
         self._schedule = steps = self._schedule or self._steps()
         asked = 0
+        kernel = under(self.graph.rule, work_out)
+        forecast = Forecast(kernel, self.settings.tol, self.settings.max_rounds, self.graph.interpreted_steps)
         while not convergence.status:
+            forecast.revise(convergence.residuals)
             if self._is_warm:
                 self._unsettled = Unsettled(self.graph, self._ports, self.delivered(), self.settings.tol)
             while asked < per_round:

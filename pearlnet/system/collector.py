@@ -14,7 +14,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _OBJECTS = 5_000_000  # new ones between collections
-_USUAL_OBJECTS = 700
+_FEWER_OBJECTS = 100_000
 
 
 def collecting_rarely(function: Callable[P, R]) -> Callable[P, R]:
@@ -35,11 +35,11 @@ def collecting_rarely(function: Callable[P, R]) -> Callable[P, R]:
 
 
 @contextmanager
-def collecting_as_usual() -> Iterator[None]:
-    """Undo ``collecting_rarely`` for work that does make garbage, as compiling does."""
+def collecting_now_and_then() -> Iterator[None]:
+    """Less often than usual but not ``collecting_rarely``, for work that makes garbage, as compiling does."""
     threshold = gc.get_threshold()
-    if threshold[0] == _OBJECTS:
-        gc.set_threshold(_USUAL_OBJECTS)
+    if threshold[0]:
+        gc.set_threshold(_FEWER_OBJECTS)
     try:
         yield
     finally:

@@ -1,7 +1,6 @@
 """Brokers that do no more than MQTT promises, and runs whose processes disagree."""
 
 import json
-import math
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,7 +28,7 @@ def impatience(monkeypatch):
     for module in (connection, retained, versions):
         monkeypatch.setattr(module, "PAUSE", 0.7)
     monkeypatch.setattr(connection, "_RETRY", 0.05)
-    monkeypatch.setattr(jit._Process, "seconds_left", math.inf)  # a first compile would use up the timeouts
+    monkeypatch.setattr(jit._Process, "mode", jit.NEVER)  # a first compile would use up the timeouts
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pearlnet.numerics import jit
 @pytest.fixture
 def shared(monkeypatch):
     """Shares even middling cliques, over many rounds, and lists whether doubles were enough for each."""
-    monkeypatch.setattr(jit._Process, "seconds_left", -1.0)
+    monkeypatch.setattr(jit._Process, "mode", jit.ALWAYS)
     for name, value in {"_WORTH_SHARING": 0, "_LARGE": 1, "_FEWEST_BLOCKS": 2, "_PER_ROUND": 1}.items():
         monkeypatch.setattr(large_cliques, name, value)
     outcomes = []

@@ -20,7 +20,7 @@ RULES = pytest.mark.parametrize("rule", ["max-product", "tree-reweighted", "mean
 @pytest.fixture(autouse=True)
 def interpreted(monkeypatch):
     """Each rule takes seconds to compile, so only the slow test does."""
-    monkeypatch.setattr(jit._Process, "seconds_left", float("inf"))
+    monkeypatch.setattr(jit._Process, "mode", jit.NEVER)
 
 
 def under(rule, net, evidence=None, run=pn.infer, **options):

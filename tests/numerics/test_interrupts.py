@@ -41,7 +41,7 @@ def ctrl_c_after():
 
 @pytest.mark.parametrize("query", QUERIES.values(), ids=QUERIES)
 def test_ctrl_c_ends_the_work_on_a_large_clique(query, ctrl_c_after, monkeypatch):
-    monkeypatch.setattr(jit._Process, "seconds_left", -1.0)
+    monkeypatch.setattr(jit._Process, "mode", jit.ALWAYS)
     query(one_clique(3))  # to compile it
     pn.infer(one_clique(25))  # and the kernels that share a clique among threads
     net = one_clique(33)

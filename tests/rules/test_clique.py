@@ -100,7 +100,7 @@ def tiny_blocks(monkeypatch):
 
 @pytest.mark.parametrize("combine", [np.sum, np.max])
 def test_every_arithmetic_gives_the_same_bits_and_agrees_with_enumeration(combine, tiny_blocks, monkeypatch):
-    monkeypatch.setattr(jit._Process, "seconds_left", -1.0)
+    monkeypatch.setattr(jit._Process, "mode", jit.ALWAYS)
     shelves = set()
     for seed in range(40):
         cards = np.random.default_rng(seed).choice([2, 2, 3, 5], 1 + seed % 6).tolist()
@@ -119,7 +119,7 @@ def test_every_arithmetic_gives_the_same_bits_and_agrees_with_enumeration(combin
 
 @pytest.mark.parametrize("cards", [[2] * 16, [17, 17, 17, 9], [3, 5000], [5000], [7, 2, 300, 5]], ids=str)
 def test_large_cliques_of_any_shape(cards, monkeypatch):
-    monkeypatch.setattr(jit._Process, "seconds_left", -1.0)
+    monkeypatch.setattr(jit._Process, "mode", jit.ALWAYS)
     for seed in range(3):
         clique = random_clique(seed, cards, slots=3)
         compiled = fired(work_out.run, clique, 0, 4)

@@ -106,7 +106,7 @@ def cut_part(graph: Graph, homes: Ints, number: int) -> Part:
         shape,
         _tables_of(graph, own),
         graph.table_at[own],
-        graph.steps * len(own) / max(graph.size, 1),
+        graph.interpreted_steps * len(own) / max(graph.size, 1),
         [[(held.name, held.states) for held in graph.held_variables(vertex)] for vertex in own.tolist()],
         graph.rule,
     )

@@ -15,11 +15,13 @@ import msgspec
 import numpy as np
 
 from ...node.events import Event
+from ...node.kernel import work_out
 from ...node.message import Message
 from ...node.node import NodeSettings
 from ...node.program import Program
 from ...numerics import jit
 from ...numerics.arrays import Floats
+from ...rules.choice import under
 from ...rules.damping import ADAPTIVE
 from ...simulator.blocking import TaskThread
 from ...simulator.dispatch import Actor, Dispatch, Step, make_actors
@@ -73,7 +75,7 @@ class PartRun(Dispatch):
 
     def __init__(self, setup: Setup) -> None:
         part = setup.part
-        jit.expect(part.steps * firings(setup.node_settings))
+        jit.expect(part.steps * firings(setup.node_settings), under(part.rule, work_out))
         scratch = np.empty(1 + part.wiring.widest + part.wiring.work)
         vertices = map(part.vertex, range(part.size))
         actors = make_actors(

@@ -34,6 +34,7 @@ _LEAST_STEPS = 1e5
 _MOST_STEPS = 2e8
 _STEPS_PER_TRY = 3000
 _STEPS_PER_LINK = 4
+_IN_THE_KERNEL = 0.4  # the share of a search that compiling saves
 _TRIES_PER_ORDER = 40  # ordering afresh costs some ten tries
 
 
@@ -54,7 +55,7 @@ def choose_buckets(
     def fill(strengths: Floats, order: Ints) -> Buckets:
         return cut_buckets.run(cards, whole.scope_at, whole.scope, strengths, order, max_table, room)
 
-    jit.expect(_STEPS_PER_LINK * room)
+    jit.expect(_STEPS_PER_LINK * room, cut_buckets)
     for order in _tree_orders(whole, fixed, variables * max_table, uses):
         buckets = fill(np.ones(len(whole.scope)), order)
         if not buckets.cut.any():
@@ -66,7 +67,7 @@ def choose_buckets(
     tries = int(steps / (_STEPS_PER_TRY + _STEPS_PER_LINK * len(buckets.passed)))
     if tries < variables:  # too few to change much
         return [fill(views[0], order)]
-    jit.expect(steps)
+    jit.expect(_IN_THE_KERNEL * steps, cut_buckets)
     rng = np.random.default_rng(0)
     tries = tries // len(views)
     candidates = []

@@ -56,10 +56,14 @@ class ProductTree:
         self._nodes.kept[self._places()] = found.order[list(chain(*kept))]
         self.products = len(kept) - leaves
 
+    def expect(self, rotations: float) -> None:
+        """Announce about this many rotations."""
+        jit.expect(STEPS_PER_ROTATION * rotations, _anneal)
+
     def anneal(self, sweeps: int, coldness: float) -> float:
         """Cool the tree from this ``coldness``, and return its cost. A sweep tries to rotate each product."""
         steps = STEPS_PER_ROTATION * sweeps * self.products
-        jit.expect(steps)
+        self.expect(sweeps * self.products)
         costs = np.zeros(len(self._nodes.lengths))
         marks = np.zeros(3 * len(self._cards) + 1, np.int64)
         interruptibly(steps, _anneal.run, *self._nodes, self._cards, costs, marks, sweeps, coldness)

@@ -17,6 +17,7 @@ from .given_order import elimination_from
 from .ordering import HOPELESS, Elimination
 
 BEYOND_REACH = 1000  # times as many entries as would do; a long search gains less than that
+_STEPS_PER_LINK = 5
 _SHELF = 2**16  # entries, at the least
 _LONG_BLOCK = 2048  # entries
 _OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
@@ -96,6 +97,7 @@ def sized_tree(families: Families, fixed: Ints, found: Elimination, advice: str 
     """The tree of an elimination. An unfinished one is refused, with this ``advice``."""
     if found.entries >= HOPELESS:
         raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries; {advice}")
+    jit.expect(_STEPS_PER_LINK * (len(families.scope) + len(found.around)), join_cliques)
     clusters, carried, widest, offsets = join_cliques.run(*families[:3], fixed, *found[:3])
     besides = 2 * len(fixed) + 2 * widest + offsets
     return SizedTree(clusters, found.entries, 8 * 2 * carried, 8 * besides)

@@ -42,7 +42,7 @@ def eliminate(families: Families, fixed: Ints, ranks: Ints | None = None) -> Eli
     that, it is the one of lowest rank or, without ``ranks``, the one of least fill.
     """
     steps = _STEPS_PER_VARIABLE * len(families.scope)
-    jit.expect(steps)
+    jit.expect(steps, _eliminate)
     n = len(fixed)
     ranks = fixed[:0] if ranks is None else ranks
     room = 2 << len(families.scope).bit_length()  # for edges

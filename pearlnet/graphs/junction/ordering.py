@@ -8,7 +8,6 @@ import math
 from itertools import cycle
 
 from ...model.frozen import Families
-from ...numerics import jit
 from ...numerics.arrays import Ints
 from .min_fill import HOPELESS, Elimination, eliminate
 
@@ -53,10 +52,10 @@ def improved(
     spent = fruitful = _ROTATIONS_TO_SET_UP * len(families.scope) + _ROTATIONS_PER_STEP * best.steps
     if spent > allowance():
         return best
-    from .annealing import STEPS_PER_ROTATION, ProductTree
+    from .annealing import ProductTree
 
-    jit.expect(STEPS_PER_ROTATION * allowance())
     tree = ProductTree(families, best)
+    tree.expect(_LEAST_SHARE * allowance())
     least = math.inf
     sweeps = _FIRST_SWEEPS
     coldnesses = cycle(_COLDNESSES)

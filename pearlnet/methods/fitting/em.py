@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...compiled.family_sums import KERNELS
+from ...convergence.forecast import Forecast
 from ...numerics.arrays import Floats
 from ...numerics.packing import SAFE
 from .cases import Cases, Flags
@@ -53,14 +55,18 @@ class Rounds:
         """Stops once a round gains less than ``tol`` a case."""
         expected = self._expect(start)
         run = Run(start, [], expected.informed, [], expected.impossible)
+        forecast = Forecast(KERNELS.alone, tol * self._cases.total, max_rounds)
+        gains: list[float] = []
         while len(run.log_likelihoods) < max_rounds and not run.has_converged:
+            forecast.revise(gains)
             run.cells = self._tables.normalised(expected.counts + self._prior, run.cells)
             run.informed = run.informed | expected.informed
             run.impossible = expected.impossible
             before = expected.log_likelihood
             expected = self._expect(run.cells)
             run.log_likelihoods.append(expected.log_likelihood)
-            is_still = abs(expected.log_likelihood - before) < tol * self._cases.total
+            gains.append(abs(expected.log_likelihood - before))
+            is_still = gains[-1] < tol * self._cases.total
             run.has_converged = not self._cases.spooled or (
                 is_still and expected.impossible == run.impossible
             )

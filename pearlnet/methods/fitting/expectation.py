@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...compiled.family_sums import FamilySums
+from ...compiled.exact import ExactSolver
+from ...compiled.family_sums import KERNELS, FamilySums
 from ...graphs.clique_blocks import FREE
 from ...graphs.clusters import ClusterGraph, entries_with
 from ...graphs.junction.junction_tree import junction_tree
 from ...model.evidence import Findings
-from ...numerics import jit
 from ...numerics.arrays import Floats, Ints
 from ...numerics.packing import pack
 from .cases import Cases, Incomplete
@@ -48,7 +48,7 @@ class Expectation:
         self._count = cases.spooled
         self._known_share = cases.known / cases.spooled
         whole = self._tree({}, 1.0)
-        jit.expect(_USUAL_ROUNDS * cases.spooled * whole.steps)
+        ExactSolver("junction-tree", whole).expect(_USUAL_ROUNDS * cases.spooled, KERNELS)
         self._most_groups = min(_MOST_GROUPS, max_memory / (8 * whole.cells + 4 * whole.wiring.spec.nbytes))
         self._all = self._group(whole, {}, [], 1.0)
 

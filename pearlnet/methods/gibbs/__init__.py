@@ -13,7 +13,6 @@ from ...model.clash import impossible
 from ...model.evidence import Findings
 from ...model.frozen import Model
 from ...model.support import Flags, NoState
-from ...numerics import jit
 from ...numerics.arrays import Floats, Ints
 from ...numerics.packing import pack
 from ...options import Settings
@@ -46,7 +45,7 @@ class GibbsSolver:
     def _sample(self, findings: Findings) -> Answer:
         model = self.model
         sweeps = self.settings.chains * self.settings.samples
-        jit.expect(sweeps * self._sweeper.steps)
+        self._sweeper.expect(sweeps)
         chains = Chains(model, self._sweeper, findings, self.settings.seed)
         batches, tally, squares, states = self._run(chains)
         beliefs = np.where(chains.varies, tally[: len(chains.owner)], chains.open)

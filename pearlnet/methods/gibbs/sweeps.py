@@ -47,6 +47,10 @@ class Sweeper:
         )
         self.steps = 10.0 * sum(card * len(uses) for card, uses in zip(model.cards, self._uses, strict=True))
 
+    def expect(self, sweeps: int) -> None:
+        """Announce this many sweeps."""
+        jit.expect(sweeps * self.steps, _sweep)
+
     def run(
         self, states: Ints, free: Ints, weights: Floats, sweeps: int, rng: np.random.Generator, tally: Floats
     ) -> None:
