@@ -281,7 +281,7 @@ class Settings(SimpleNamespace):
     """The ``runtime``, and a value for every option as an attribute. Those not given have their defaults."""
 
     def __init__(self, runtime: str, **given: Any) -> None:
-        vars(self).update(DEFAULTS, runtime=runtime, **given)
+        vars(self).update(given, runtime=runtime)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.runtime,), vars(self)
@@ -294,6 +294,10 @@ class Settings(SimpleNamespace):
     def weight(self) -> float:
         """``damping`` as the rules take it."""
         return ADAPTIVE if isinstance(self.damping, str) else float(self.damping)
+
+
+for _name, _default in DEFAULTS.items():  # on the class, so that no query has to copy them
+    setattr(Settings, _name, _default)
 
 
 def check_settings(runtime: str, options: Mapping[str, Any]) -> Settings:

@@ -24,26 +24,15 @@ from .boxing import Pipeline
 # No fastmath: fused or reordered arithmetic would not give the interpreter's bits.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _SMALL = 1000  # bytes of bytecode; calling such a helper would cost about as much as its work
-_BLAS = "scipy.linalg.cython_blas"
 
 _registered: set[FunctionType] = set()
 _lock = threading.Lock()
 
 
 def start() -> str:
-    """Import the rest of numba. Returns a digest of the tools and the processor.
-
-    numba would import half of SciPy, if it is installed, only to learn whether ``np.correlate`` may use BLAS.
-    """
+    """Import the rest of numba. Returns a digest of the tools and the processor."""
     with global_compiler_lock:
-        hides_blas = "scipy.linalg" not in sys.modules
-        if hides_blas:
-            sys.modules[_BLAS] = None  # type: ignore[assignment]
-        try:
-            cpu_target.target_context.refresh()
-        finally:
-            if hides_blas:
-                del sys.modules[_BLAS]
+        cpu_target.target_context.refresh()
     processor = cpu_target.target_context.codegen().magic_tuple()
     return _digest((sys.version, numba.__version__, llvmlite.__version__, np.__version__, processor))
 

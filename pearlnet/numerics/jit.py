@@ -36,7 +36,6 @@ KERNELS: list["Kernel[Any, Any]"] = []  #: all that have been made so far
 
 class _Process:
     mode = os.getenv("PEARLNET_COMPILE", "")
-    announced = 0.0  #: steps, for whichever kernel is interpreted next
 
 
 def use_compiler() -> None:
@@ -62,16 +61,12 @@ def renew_patience() -> None:
 
 
 def expect(steps: float, *kernels: "Kernel[Any, Any]") -> bool:
-    """Announce about this many interpreted steps of these kernels. Returns whether they will run compiled.
-
-    If no kernel is named, the steps count for the next one that is interpreted.
-    """
+    """Announce about this many interpreted steps of these kernels. Returns whether they will run compiled."""
     if _Process.mode == ALWAYS:
         return True
-    _Process.announced = 0.0 if kernels else steps
     waiting = [kernel for kernel in kernels if not kernel.is_chosen]
     if not waiting:
-        return bool(kernels)
+        return True
     return _Process.mode != NEVER and _weigh(waiting, steps * prices.STEP)
 
 
@@ -221,9 +216,7 @@ class Kernel(Generic[P, R]):
         return self.run
 
     def _interpret(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if _Process.announced:
-            expect(_Process.announced, self)
-        elif self.spent > self.next_look and _Process.mode not in (ALWAYS, NEVER):
+        if self.spent > self.next_look and _Process.mode not in (ALWAYS, NEVER):
             _weigh([self], 0.0)
         if self.is_chosen or _Process.mode == ALWAYS:
             with collecting_now_and_then():

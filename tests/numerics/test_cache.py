@@ -108,7 +108,6 @@ def test_other_users_of_numba_are_left_alone():
     import numba
 
     prices.start()
-    assert sys.modules.get("scipy.linalg.cython_blas", "not yet imported")
     double = FunctionType((lambda x: 2 * x).__code__, {})
     assert double.__module__ is None
     assert numba.njit(double)(2) == 4

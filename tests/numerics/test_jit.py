@@ -35,7 +35,6 @@ def machine(monkeypatch):
     machine = Machine()
     monkeypatch.setattr(jit, "KERNELS", [])
     monkeypatch.setattr(jit._Process, "mode", "")
-    monkeypatch.setattr(jit._Process, "announced", 0.0)
     monkeypatch.setattr(prices._Process, "compiled", set())
     monkeypatch.setattr(prices, "is_started", lambda: machine.is_started)
     monkeypatch.setattr(prices, "start", machine.start)
