@@ -127,6 +127,7 @@ _LINKS = Values(lambda value: hasattr(value, "only_observes"), "a Links")
 _LOG = Values(
     lambda value: FLAG.accepts(value) or _whole(1).accepts(value), "True, False or a number of messages"
 )
+_SECONDS = Values(lambda value: _is_real(value) and value >= 0, "a number of seconds", float, "SECONDS")
 
 
 class NodeOptions(TypedDict, total=False):
@@ -200,7 +201,9 @@ class SharedOptions(NodeOptions, total=False):
     ]
     progress: Annotated[
         Callable[[int, int], object] | None,
-        Option(None, _PROGRESS, "Called with the rounds or sweeps done, and the most that there can be."),
+        Option(
+            None, _PROGRESS, "Called with the rounds, sweeps or runs done, and the most that there can be."
+        ),
     ]
 
 
@@ -218,6 +221,15 @@ class InferOptions(SharedOptions, total=False):
     chains: Annotated[
         int | None,
         Option(4, _whole(2), "The independent chains of Gibbs sampling.", ("gibbs",)),
+    ]
+    max_seconds: Annotated[
+        float | None,
+        Option(
+            3600,
+            _SECONDS,
+            "The longest that a junction tree may be expected to take, if it has to run in parts to fit.",
+            ("auto", "junction-tree"),
+        ),
     ]
     threads: Annotated[
         int | None,
@@ -269,7 +281,7 @@ class Settings(SimpleNamespace):
     """The ``runtime``, and a value for every option as an attribute. Those not given have their defaults."""
 
     def __init__(self, runtime: str, **given: Any) -> None:
-        vars(self).update(DEFAULTS, runtime=runtime, **given)
+        vars(self).update(given, runtime=runtime)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.runtime,), vars(self)
@@ -282,6 +294,10 @@ class Settings(SimpleNamespace):
     def weight(self) -> float:
         """``damping`` as the rules take it."""
         return ADAPTIVE if isinstance(self.damping, str) else float(self.damping)
+
+
+for _name, _default in DEFAULTS.items():  # on the class, so that no query has to copy them
+    setattr(Settings, _name, _default)
 
 
 def check_settings(runtime: str, options: Mapping[str, Any]) -> Settings:

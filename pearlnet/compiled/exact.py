@@ -1,7 +1,9 @@
 """Exact propagation on a tree: one pass towards each component's first vertex, and one away from it."""
 
 import math
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,23 +17,55 @@ from ..numerics.arrays import Floats, Ints, aligned
 from ..numerics.cells import LANES, Cells, ints, lanes, plain, reals, shared, width
 from ..numerics.interrupts import abandoned, interruptibly
 from ..numerics.packing import log_of, unpack
+from ..numerics.runs import copy
 from ..rules.firing import fire
 from ..rules.spec import FIRST_CHILD, SLOTS
 from ..system.memory import allowance
+from .large_cliques import SharedFirings, threads_for
 from .threads import cores, in_parallel
 
 _MOST_CELLS_IN_LANES = 2**22  # past this, a copy of the messages for each lane costs more than it saves
 _WORTH_TURNING = 5e4  # steps; a smaller tree is solved whole sooner than it is given another root
 _VISITS_PER_LOOK = 64  # at whether Ctrl-C was pressed
+_FIRINGS = 1.3  # of each vertex, counting the one message inwards as a part of one
+_INWARDS = 0.4  # the share of a query that the pass inwards takes
+
+#: The first visit to make and the one to stop before, and whether messages go outwards too. Every vertex is
+#: visited on the way inwards, and again on the way back.
+Tour = tuple[int, int, bool]
+
+
+class Kernels(NamedTuple):
+    """Two that do the same job: one case at a time, and several side by side."""
+
+    alone: jit.Kernel[..., None]
+    in_lanes: jit.Kernel[..., None]
 
 
 class ExactSolver:
-    """Answers queries on a graph with no loops."""
+    """Answers queries on a graph with no loops.
 
-    def __init__(self, method: str, graph: Graph) -> None:
+    A single query shares its large cliques among ``threads`` (with None, all the cores), as far as
+    ``max_memory`` leaves room.
+    """
+
+    def __init__(
+        self, method: str, graph: Graph, threads: int | None = 1, max_memory: float = math.inf
+    ) -> None:
         self.method = method
         self.graph = graph
+        self._threads = threads
+        self._max_memory = max_memory
         self._cells = graph.size + 1 + graph.inboxes_size + graph.wiring.widest + graph.wiring.work
+
+    def expect(self, cases: float, kernels: Kernels | None = None) -> bool:
+        """Announce this many cases, for these kernels or its own. Returns whether they can go in lanes."""
+        alone, in_lanes = kernels or Kernels(_one_by_one, _side_by_side)
+        steps = _FIRINGS * cases * self.graph.interpreted_steps
+        if cases > 1 and self.graph.cells < _MOST_CELLS_IN_LANES:
+            return jit.expect_in_lanes(steps, alone, in_lanes)
+        jit.expect(steps, alone)
+        return False
 
     def solve(self, findings: Findings) -> Answer:
         return self._answer(findings, self.graph.wiring, outwards=True)[0]
@@ -50,17 +84,42 @@ class ExactSolver:
         _, memory = self._answer(findings, self.graph.wiring, outwards=True)
         return memory[self.graph.size + 1 :]
 
+    def inwards(self, weights: Floats) -> tuple[Floats, Floats]:
+        """After the pass inwards alone: what each vertex's message summed to, and the inboxes."""
+        memory, _ = self._query(self.graph.wiring, weights, self.graph.size, outwards=False)
+        return memory[: self.graph.size], memory[self.graph.size + 1 :]
+
     def _answer(self, findings: Findings, wiring: Wiring, *, outwards: bool) -> tuple[Answer, Floats]:
         graph = self.graph
         (beliefs, log_scale) = all_weights(graph.model, findings)
-        log_totals = np.empty(1)
-        jit.expect(2 * graph.steps)
-        memory = interruptibly(2 * graph.steps, self._run, 1, wiring, beliefs, log_totals, outwards=outwards)
-        if log_totals[0] == -math.inf:
+        memory, log_total = self._query(wiring, beliefs, 2 * graph.size, outwards=outwards)
+        if log_total == -math.inf:
             raise impossible(graph.model, findings)
-        readout = Readout(findings, beliefs, log_totals.item() + log_scale + graph.families.log_scale)
+        readout = Readout(findings, beliefs, log_total + log_scale + graph.families.log_scale)
         messages = (2 if outwards else 1) * (graph.size - graph.wiring.components)
         return Answer(graph.model, self.method, Status.EXACT, readout, graph, messages), memory
+
+    def _query(self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool) -> tuple[Floats, float]:
+        """Make so many visits for one case, and give the memory and, after all of them, ln P(e)."""
+        self.expect(1 if outwards else _INWARDS)
+        attempt = partial(self._attempt, wiring, beliefs, visits, outwards=outwards)
+        return interruptibly(2 * self.graph.steps, jit.restartable, _one_by_one, attempt)
+
+    def _attempt(
+        self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool
+    ) -> tuple[Floats, float]:
+        graph = self.graph
+        memory = self.memory(1)
+        log_totals = np.zeros(1)
+        tables = graph.families.tables
+        visit = partial(_one_by_one.run, wiring, graph.table_at, tables, memory, beliefs, log_totals)
+        spare = self._max_memory - wiring.spec.nbytes - memory.nbytes
+        if (threads := threads_for(graph, 2 * graph.steps, self._threads, spare)) > 1:
+            firings = SharedFirings(graph, memory, threads)
+            _share_large_cliques(firings, visit, wiring, visits, outwards=outwards)
+        else:
+            visit((0, visits, outwards))
+        return memory, log_totals.item()
 
     def solve_many(
         self, weights: NDArray[Any], threads: int | None = None, max_memory: float = math.inf
@@ -69,30 +128,41 @@ class ExactSolver:
 
         Every lane of every thread has its own messages, so only as many run as ``max_memory`` allows.
         """
+        graph = self.graph
         cases = len(weights)
-        steps = 2 * self.graph.steps
+        steps = 2 * graph.steps
         beliefs = np.empty(weights.shape)
         log_totals = np.empty(cases)
-        threads = self.threads_in_lanes(cases, threads, max_memory)
+        threads = self.threads_in_lanes(threads, max_memory) if self.expect(cases) else 0
 
         def solve(lo: int, hi: int) -> None:
             beliefs[lo:hi] = weights[lo:hi]
-            self._run(LANES if threads else 1, self.graph.wiring, beliefs[lo:hi].ravel(), log_totals[lo:hi])
+            kernel = _side_by_side if threads else _one_by_one
+            kernel.run(
+                graph.wiring,
+                graph.table_at,
+                graph.families.tables,
+                self.memory(LANES if threads else 1),
+                beliefs[lo:hi].ravel(),
+                log_totals[lo:hi],
+                (0, 2 * graph.size, True),
+            )
             beliefs[lo:hi] = unpack(beliefs[lo:hi])
 
+        def solve_alone(lo: int, hi: int) -> None:
+            jit.restartable(_one_by_one, partial(solve, lo, hi))
+
         try:
-            in_parallel(solve, cases, steps, max(threads, 1))
+            in_parallel(solve if threads else solve_alone, cases, steps, max(threads, 1))
         except MemoryError:  # under an rlimit, each thread's stack and heap count too
             if not threads:
                 raise
             return self.solve_many(weights, max_memory=0)
-        return beliefs, log_totals + self.graph.families.log_scale
+        return beliefs, log_totals + graph.families.log_scale
 
-    def threads_in_lanes(self, cases: int, threads: int | None, max_memory: float) -> int:
-        """How many threads can solve these cases side by side. With 0 they go one by one."""
+    def threads_in_lanes(self, threads: int | None, max_memory: float) -> int:
+        """How many threads have room to solve cases side by side. With 0 they go one by one."""
         graph = self.graph
-        if not (jit.expect(2 * cases * graph.steps) and cases > 1 and graph.cells < _MOST_CELLS_IN_LANES):
-            return 0
         per_thread = 8 * LANES * self._cells
         spare = max(0.0, max_memory - graph.wiring.spec.nbytes)
         return int(allowance((threads or cores()) * per_thread, spare) / per_thread)
@@ -104,15 +174,33 @@ class ExactSolver:
         memory[: lanes * (graph.size + 1 + graph.inboxes_size)] = 1.0
         return memory
 
-    def _run(
-        self, lanes: int, wiring: Wiring, beliefs: Floats, log_totals: Floats, *, outwards: bool = True
-    ) -> Floats:
-        """Turn some cases' weights into beliefs, and return the memory as the last case left it."""
-        graph = self.graph
-        memory = self.memory(lanes)
-        kernel = _one_by_one if lanes == 1 else _side_by_side
-        kernel.run(wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals, outwards)
-        return memory
+
+def _share_large_cliques(
+    firings: SharedFirings, visit: Callable[[Tour], None], wiring: Wiring, visits: int, *, outwards: bool
+) -> None:
+    """Leave to ``visit`` the stretches between the large cliques, and any of them that needs wide numbers."""
+    done = 0
+    with firings:
+        for turn, v, lo, hi in _firings_of(firings.large, wiring, visits, outwards=outwards):
+            visit((done, turn, outwards))
+            if abandoned():
+                return
+            is_fired = firings.fire(v, lo, hi, _total_at(v, wiring.homeward[v], turn, len(wiring.walk)))
+            done = turn + 1 if is_fired else turn
+    visit((done, visits, outwards))
+
+
+def _firings_of(
+    vertices: Ints, wiring: Wiring, visits: int, *, outwards: bool
+) -> Iterator[tuple[int, int, int, int]]:
+    """In order, each of the first visits that fires one of these vertices, with the vertex and its slots."""
+    size = len(wiring.walk)
+    places = np.flatnonzero(np.isin(wiring.walk, vertices))
+    for visit in np.append(size - 1 - places[::-1], size + places).tolist():
+        v = _visited(wiring.walk, visit, size)
+        lo, hi = _slots_to_fire(wiring.spec[wiring.spec_at[v] :], wiring.homeward[v], visit < size, outwards)
+        if lo < hi and visit < visits:
+            yield visit, v, int(lo), int(hi)
 
 
 def _rooted_at(wiring: Wiring, root: int) -> Wiring:
@@ -138,9 +226,9 @@ def _one_by_one(
     memory: Floats,
     beliefs: Floats,
     log_totals: Floats,
-    outwards: bool,
+    tour: Tour,
 ) -> None:
-    solve_in_lanes(wiring, ints(table_at), plain(tables), plain(memory), beliefs, log_totals, outwards)
+    solve_in_lanes(wiring, ints(table_at), plain(tables), plain(memory), beliefs, log_totals, tour)
 
 
 @jit.Kernel
@@ -151,9 +239,9 @@ def _side_by_side(
     memory: Floats,
     beliefs: Floats,
     log_totals: Floats,
-    outwards: bool,
+    tour: Tour,
 ) -> None:
-    solve_in_lanes(wiring, ints(table_at), shared(tables), lanes(memory), beliefs, log_totals, outwards)
+    solve_in_lanes(wiring, ints(table_at), shared(tables), lanes(memory), beliefs, log_totals, tour)
 
 
 @jit.inlined
@@ -164,12 +252,14 @@ def solve_in_lanes(
     memory: Cells,
     beliefs: Floats,
     log_totals: Floats,
-    outwards: bool,
+    tour: Tour,
 ) -> None:
     """Solve as many cases at a time as ``memory`` has lanes. It holds totals, inboxes, an output and work.
 
     Without the pass ``outwards``, only the first vertex of each component gets its beliefs.
+    The weights in ``beliefs`` are read before the first visit, and overwritten after the last.
     """
+    start, stop, outwards = tour
     specs = ints(wiring.spec)
     spec_at = ints(wiring.spec_at)
     slot_at = ints(wiring.slot_at)
@@ -190,36 +280,45 @@ def solve_in_lanes(
     rows = reals(beliefs)
     for first in range(0, len(log_totals), count):
         cases = min(count, len(log_totals) - first)
-        for lane in range(cases):
+        for lane in range(cases if start == 0 else 0):
             for state in range(states):
                 raw[evidence_at[state] * count + lane] = rows[(first + lane) * states + state]
-        for visit in range(2 * vertices):
+        for visit in range(start, stop):
             if visit % _VISITS_PER_LOOK == _VISITS_PER_LOOK - 1 and abandoned():
                 return
-            inward = visit < vertices
-            v = walk[vertices - 1 - visit if inward else visit - vertices]
+            v = _visited(walk, visit, vertices)
             spec = specs[spec_at[v] :]
-            home = homeward[v]
-            first_slot = slot_at[v]
-            if (home == 0) if inward else (home > 0 and not outwards):
+            lo, hi = _slots_to_fire(spec, homeward[v], visit < vertices, outwards)
+            if lo == hi:
                 continue
-            if inward:
-                lo, hi = home, home + 1
-            elif not outwards:
-                lo, hi = 0, spec[FIRST_CHILD]
-            else:  # the homeward message is known already, and is left out if it comes last
-                lo, hi = 0, home if 0 < home == spec[SLOTS] - 1 else spec[SLOTS]
-            total = memory[v if inward or home == 0 else vertices :]
+            first_slot = slot_at[v]
+            total = memory[_total_at(v, homeward[v], visit, vertices) :]
             fire(spec, tables[table_at[v] :], inboxes[cell_at[first_slot] :], out, total, work, lo, hi, 0.0)
             for slot in range(first_slot + lo, first_slot + hi):
                 source = out[cell_at[slot] - cell_at[first_slot] :]
-                sink = inboxes[target[slot] :]
-                for i in range(cell_at[slot + 1] - cell_at[slot]):
-                    sink[i] = source[i]
-        for lane in range(cases):
+                copy(inboxes[target[slot] :], source, 0, cell_at[slot + 1] - cell_at[slot])
+        for lane in range(cases if stop == 2 * vertices else 0):
             for state in range(states):
                 rows[(first + lane) * states + state] = raw[(cells + state) * count + lane]
             log_totals[first + lane] = _log_product(reals(memory)[lane:], vertices, count)
+
+
+def _visited(walk: Cells, visit: int, vertices: int) -> int:
+    return int(walk[vertices - 1 - visit if visit < vertices else visit - vertices])
+
+
+def _slots_to_fire(spec: Cells, home: int, inward: bool, outwards: bool) -> tuple[int, int]:
+    if inward:
+        return home, home + 1 if home else 0
+    if not outwards:
+        return 0, 0 if home else spec[FIRST_CHILD]
+    # The homeward message is known already, and is left out if it comes last.
+    return 0, home if 0 < home == spec[SLOTS] - 1 else spec[SLOTS]
+
+
+def _total_at(vertex: int, home: int, visit: int, vertices: int) -> int:
+    """Where a firing's total is kept. Only a vertex's first counts towards P(e), so the rest share a cell."""
+    return vertex if visit < vertices or home == 0 else vertices
 
 
 def _log_product(totals: Cells, count: int, stride: int) -> float:

@@ -23,6 +23,13 @@ _ROUNDS_BEFORE_BUNDLING = 24  # bundling costs about as much as this many plain 
 _STEPS_PER_THREAD = 1e6  # in a round; with fewer, waking a thread costs more than it saves
 
 
+def kernel_of_rounds(graph: Graph, settings: Settings) -> jit.Kernel[..., int]:
+    """The kernel that a ``Run`` spends its time in."""
+    if settings.schedule == "residual":
+        return under(graph.rule, follow_residuals)
+    return kernel_for(graph, follow_turns)
+
+
 class Loop:
     """How one graph is run under one schedule and damping. It serves any number of runs, on any threads."""
 
@@ -47,7 +54,9 @@ class Loop:
     def expect(self, rounds: int) -> tuple[Layout, Ints]:
         """The layout for up to this many rounds, and the program of a round if all are the same."""
         likely = rounds if self.settings.tol == 0 else min(rounds, 10)
-        compiled = jit.expect(likely * self.graph.steps)
+        compiled = jit.expect(
+            likely * self.graph.interpreted_steps, kernel_of_rounds(self.graph, self.settings)
+        )
         if compiled and self.turns and self._until_bundling < likely:
             layout = bundled_layout(self.graph, self.turns)
             self.plan = (layout, layout.program(self.turns))
@@ -62,7 +71,7 @@ class Run:
     def __init__(self, loop: Loop, inboxes: Floats) -> None:
         self._loop = loop
         self._graph = loop.graph
-        self._follow_turns = kernel_for(loop.graph, follow_turns)
+        self.kernel = kernel_of_rounds(loop.graph, loop.settings)
         self._damping = loop.settings.weight
         self.load(inboxes)
         memory = np.zeros(2 * loop.graph.cells if self._damping == ADAPTIVE else 0)
@@ -95,7 +104,7 @@ class Run:
         if loop.threads > 1:
             return residuals[: self._share_rounds(layout, program, tol, residuals)]
         program = layout.program(next(self._shuffles)) if self._shuffles else program
-        done = self._follow_turns.run(layout, self._buffers, self._damping, float(tol), residuals, program)
+        done = self.kernel.run(layout, self._buffers, self._damping, float(tol), residuals, program)
         if done % 2:
             self._buffers = self._buffers.swapped()
         return residuals[:done]
@@ -116,7 +125,7 @@ class Run:
 
         def work(part: int) -> None:
             buffers = self._buffers._replace(scratch=scratches[part])
-            self._follow_turns.run(layout, buffers, self._damping, 0.0, changes[part, :1], parts[part])
+            self.kernel.run(layout, buffers, self._damping, 0.0, changes[part, :1], parts[part])
 
         with in_lockstep(work, len(parts)) as all_work:
             for done in range(len(residuals)):

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled.case_lanes import CaseLanes
-from ..compiled.in_place import NewRun, Program, runs_in_place
+from ..compiled.case_lanes import CaseLanes, exchange_lane
+from ..compiled.in_place import NewRun, Program, rounds_in_lanes, runs_in_place
+from ..compiled.loop import kernel_of_rounds
 from ..compiled.shapes import shape_of
-from ..compiled.survey import Report, Survey
+from ..compiled.survey import Report, Survey, survey_lanes
 from ..compiled.threads import in_parallel
 from ..graphs.graph import Graph
 from ..numerics import jit
@@ -66,7 +67,11 @@ class ManyCases:
 
     def pays(self, cases: int) -> bool:
         """Whether there are enough cases, and enough work to compile for."""
-        return cases >= _FEWEST_CASES and jit.expect(cases * self.steps)
+        steps = cases * self.graph.interpreted_steps * min(self.settings.max_rounds, _LIKELY_ROUNDS)
+        alone = kernel_of_rounds(self.graph, self.settings)
+        shape = shape_of(self.graph)
+        in_lanes = (shape.of(rounds_in_lanes), shape.of(survey_lanes), exchange_lane)
+        return cases >= _FEWEST_CASES and jit.expect_in_lanes(steps, alone, *in_lanes)
 
     def solve(self, cases: range, weigh: Weigher) -> Outcomes:
         """Answer these cases. Their evidence is asked for a few at a time, so it need never all be held."""

@@ -37,6 +37,14 @@ class Clusters(NamedTuple):
     fixed: Ints
 
 
+def entries_with(clusters: Clusters, cards: Ints) -> Floats:
+    """By variable: the total size of the clusters that hold it."""
+    holders = np.repeat(np.arange(len(clusters.scope_at) - 1), np.diff(clusters.scope_at))
+    sizes = np.ones(len(clusters.scope_at) - 1)
+    np.multiply.at(sizes, holders, cards[clusters.scope])
+    return np.bincount(clusters.scope, sizes[holders], len(cards)).astype(np.float64)
+
+
 class ClusterGraph(Graph):
     """Clusters laid out for the clique rule. ``entries`` is their total size."""
 
@@ -44,7 +52,7 @@ class ClusterGraph(Graph):
         self.clusters = clusters
         self.entries = entries
         steps = _STEPS_PER_VARIABLE * len(clusters.scope)
-        jit.expect(steps + 4 * entries)
+        jit.expect(steps, _build)
         wiring, self._scope_at, self._scope = interruptibly(
             steps + entries / _ENTRIES_PER_STEP,
             lambda: _build.run(*families[:4], *clusters, len(model.variables)),
@@ -67,6 +75,10 @@ class ClusterGraph(Graph):
     @property
     def steps(self) -> float:
         return 8.0 * self.entries + 10.0 * self.cells
+
+    @property
+    def interpreted_steps(self) -> float:
+        return 40.0 * len(self.wiring.peer) + 0.03 * (self.cells + self.entries)  # NumPy takes whole runs
 
     def slot_variables(self, slot: int) -> Sequence[int]:
         variables: list[int] = self._scope[self._scope_at[slot] : self._scope_at[slot + 1]].tolist()
@@ -99,7 +111,7 @@ class ClusterGraph(Graph):
         return self.families.tables  # read in place, by strides: a clique's tables are never copied
 
 
-_STEPS_PER_VARIABLE = 300
+_STEPS_PER_VARIABLE = 60
 _ENTRIES_PER_STEP = 10  # of laying a clique out, which lists its blocks and not its entries
 
 
@@ -187,7 +199,8 @@ def _build(
             own, cards, fixed, variables, axis_of, over_at[first:], over, tables, family_at, family, table_at
         )
         spec_at[c + 1] = spec_at[c] + length
-    return wire(spec[: spec_at[clusters]], spec_at, slot_at, peer, evidence_slot_of, cards), over_at, over
+    used = spec[: spec_at[clusters]].copy()  # so that the spare room is given back
+    return wire(used, spec_at, slot_at, peer, evidence_slot_of, cards), over_at, over
 
 
 def _group(keys: Ints, groups: int) -> tuple[Ints, Ints, Ints]:

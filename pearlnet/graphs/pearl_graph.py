@@ -28,12 +28,13 @@ class PearlGraph(Graph):
             rules[len(model.variables) :] = FACTOR
         if gates:
             rules[list(gates)] = GATE
-        jit.expect(_STEPS_PER_ARC * len(families.scope))
+        jit.expect(_STEPS_PER_ARC * len(families.scope), _build)
         wiring = _build.run(families.cards, families.scope_at, families.scope, rules)
         for v, gate in gates.items():
             outcomes = np.concatenate([gate.joining(0), gate.joining(1)], axis=None)
             wiring.spec[wiring.spec_at[v + 1] - len(outcomes) : wiring.spec_at[v + 1]] = outcomes
         super().__init__(model, families, wiring, families.table_starts())
+        self._steps = 3.0 * families.entries() + 10.0 * self.cells
 
     @property
     def names(self) -> Sequence[str]:
@@ -43,9 +44,13 @@ class PearlGraph(Graph):
     def table_sizes(self) -> Ints:
         return self.families.table_sizes()
 
-    @cached_property
+    @property
     def steps(self) -> float:
-        return 3.0 * int(self.table_sizes.sum()) + 10.0 * self.cells
+        return self._steps
+
+    @cached_property
+    def interpreted_steps(self) -> float:
+        return 19.0 * len(self.wiring.peer) + 3.5 * self.cells + 0.8 * int(self.table_sizes.sum())
 
     def slot_variables(self, slot: int) -> Sequence[int]:
         wiring = self.wiring
@@ -64,7 +69,7 @@ class PearlGraph(Graph):
         return self.model.variables[vertex : vertex + 1]
 
 
-_STEPS_PER_ARC = 100
+_STEPS_PER_ARC = 10
 
 
 @jit.Kernel
@@ -91,7 +96,8 @@ def _build(cards: Ints, scope_at: Ints, scope: Ints, rules: Ints) -> Wiring:
         sizes[slot_at[v]] = 1 if rules[v] == FACTOR else cards[v]
         for i in range(parents[v]):
             parent = scope[scope_at[v] + i]
-            here, there = slot_at[v + 1] - parents[v] + i, slot_at[parent] + children[parent]
+            here = slot_at[v + 1] - parents[v] + i
+            there = slot_at[parent] + children[parent]
             children[parent] -= 1
             peer[here] = there
             peer[there] = here

@@ -6,6 +6,7 @@ A node then begins a new *generation*, and every node that hears of it forgets a
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,9 +38,19 @@ class Port:
         self.stand_in: Message | None = None  #: what was last put in the place of a forgotten neighbour's
 
     @property
+    def states(self) -> int:
+        """How many values a message on this edge has."""
+        return int(self.span.stop - self.span.start) // DOUBLE
+
+    @property
     def is_forgotten(self) -> bool:
         """Whether the neighbour was taken for dead, and has not spoken since."""
         return self.stand_in is not None and self.heard is self.stand_in
+
+
+def are_side_by_side(ports: Sequence[Port]) -> bool:
+    """Whether there are some, and each has the slot after that of the one before."""
+    return bool(ports) and all(after.slot == before.slot + 1 for before, after in pairwise(ports))
 
 
 class Mailbox:
@@ -122,6 +133,7 @@ class Mailbox:
     def post(self, ports: Sequence[Port]) -> list[Message]:
         """A new version of the message on each of these ports, from what the kernel left in ``sent``."""
         self.sequence += 1
+        sent = self.sent.tobytes()
         changes = self.changes
         messages = []
         for port in ports:
@@ -129,7 +141,7 @@ class Mailbox:
                 self.name,
                 port.neighbour,
                 port.kind,
-                self.sent[port.span].tobytes(),
+                sent[port.span],
                 self.epoch,
                 self.sequence,
                 self.generation,
@@ -213,8 +225,8 @@ class Mailbox:
             problem = f"this is the channel to {outgoing.neighbour!r:.60}"
         elif (message.kind == port.kind) != bool(outgoing):
             problem = f"{message.kind} goes the other way on that edge"
-        elif len(message.data) != (size := len(self.inbox[port.span])):
-            problem = f"it has {len(message.data) // DOUBLE} values, not {size // DOUBLE}"
+        elif len(message.data) != DOUBLE * port.states:
+            problem = f"it has {len(message.data) // DOUBLE} values, not {port.states}"
         else:
             return
         refuses = "cannot send" if outgoing else "rejects"
@@ -242,5 +254,4 @@ class Mailbox:
 
 
 def _uniform(port: Port) -> bytes:
-    states = (port.span.stop - port.span.start) // DOUBLE
-    return np.full(states, 1.0 / states).tobytes()
+    return np.full(port.states, 1.0 / port.states).tobytes()

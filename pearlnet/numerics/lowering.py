@@ -50,10 +50,11 @@ register_jitable(wide.aligned)
 _ONE = NumberType("plain", _DOUBLE)
 _MANY = NumberType("lanes", _VECTOR)
 _UNGUARDED = {kind: NumberType(f"unguarded_{kind.name}", kind.machine) for kind in (_ONE, _MANY)}
-_WIDE, _MAX = (NumberType(name, ir.ArrayType(_DOUBLE, 2)) for name in ("wide", "max"))
+_WIDE = NumberType("wide", ir.ArrayType(_DOUBLE, 2))
+_PLAIN_CELLS = CellsType("plain", _ONE, _DOUBLE)
 _LANE_CELLS = CellsType("lanes", _MANY, _VECTOR)
 _WIDENED = CellsType("widened", _WIDE, _DOUBLE, packed=True)
-_UNROUNDED = {kind: CellsType(f"unrounded_{kind.name}", kind, kind.machine) for kind in (_WIDE, _MAX)}
+_UNROUNDED = CellsType("unrounded", _WIDE, _WIDE.machine)
 
 PRIMITIVES: set[Callable[..., Any]] = set()
 
@@ -66,7 +67,7 @@ class _Site:
         self.builder = builder
         self.types = signature.args
         self.result = signature.return_type
-        if self.result in (_WIDE, _MAX) and "optsize" not in builder.function.attributes:
+        if self.result == _WIDE and "optsize" not in builder.function.attributes:
             builder.function.attributes.add("optsize")  # seldom run, so not worth the time to unroll
 
     def pointer(self, value: Any) -> Any:
@@ -98,7 +99,7 @@ class _Site:
         return self.context.compile_internal(self.builder, function, signature, args)
 
     def from_double(self, kind: Any, value: Any) -> Any:
-        if kind in (_WIDE, _MAX):
+        if kind == _WIDE:
             return self.call(wide.from_packed, _PAIR, value)
         if kind not in (_MANY, _UNGUARDED[_MANY]):
             return value
@@ -138,10 +139,9 @@ _REALS = CellsType("real", types.float64, _DOUBLE)
 _view(cells.ints, types.Array, CellsType("int", types.int64, _INDEX))
 for _source in (types.Array, CellsType):
     _view(cells.reals, _source, _REALS)
-    _view(cells.plain, _source, CellsType("plain", _ONE, _DOUBLE))
+    _view(cells.plain, _source, _PLAIN_CELLS)
     _view(cells.lanes, _source, _LANE_CELLS)
 _view(cells.shared, types.Array, CellsType("shared", _MANY, _DOUBLE))
-_view(cells.maximising, types.Array, CellsType("maximising", _MAX, _DOUBLE, packed=True))
 
 
 _EVENS = CellsType("even", types.int64, _INDEX)
@@ -155,7 +155,7 @@ def _without_guard(kind: CellsType) -> CellsType:
 _primitive(cells.unguarded, CellsType, 1, _without_guard)(lambda site, source: source)
 
 
-@_primitive(cells.unrounded, CellsType, 2, lambda work, like: _UNROUNDED[like.item])
+@_primitive(cells.unrounded, CellsType, 2, lambda work, like: _UNROUNDED)
 def _unrounded(site: _Site, work: Any, like: Any) -> Any:
     return site.cells(site.pointer(work), None)
 
@@ -171,6 +171,25 @@ def _widened(site: _Site, source: Any, lane: Any) -> Any:
 @_primitive(cells.width, CellsType, 1, lambda source: types.int64)
 def _width(site: _Site, source: Any) -> Any:
     return _INDEX(cells.LANES if site.types[0] == _LANE_CELLS else 1)
+
+
+@_primitive(cells.blocks_abreast, CellsType, 1, lambda source: types.int64)
+def _blocks_abreast(site: _Site, source: Any) -> Any:
+    return _INDEX(cells.LANES if site.types[0] == _PLAIN_CELLS else 1)
+
+
+@_primitive(cells.on_a_line, CellsType, 1, lambda source: source)
+def _on_a_line(site: _Site, source: Any) -> Any:
+    if site.types[0] != _PLAIN_CELLS:
+        return source
+    builder = site.builder
+    doubles = builder.lshr(builder.ptrtoint(source, _INDEX), _INDEX(3))
+    return site.address(source, builder.and_(builder.neg(doubles), _INDEX(cells.LANES - 1)))
+
+
+@_primitive(cells.abreast, CellsType, 1, lambda source: _LANE_CELLS if source == _PLAIN_CELLS else source)
+def _abreast(site: _Site, source: Any) -> Any:
+    return site.cells(source, None) if site.types[0] == _PLAIN_CELLS else source
 
 
 @_primitive(operator.getitem, CellsType, 2, lambda c, i: c if isinstance(i, types.SliceType) else c.item)
@@ -202,16 +221,16 @@ def _number(site: _Site, like: Any, value: Any) -> Any:
 
 @_primitive(cells.if_zero, NumberType, 3, lambda test, then, otherwise: test)
 def _if_zero(site: _Site, test: Any, then: Any, otherwise: Any) -> Any:
-    if site.result in (_WIDE, _MAX):
+    if site.result == _WIDE:
         test = site.builder.extract_value(test, 0)
     return site.builder.select(site.builder.fcmp_ordered("==", test, test.type(None)), then, otherwise)
 
 
-def _arithmetic(functions: list[Any], on_doubles: Any, on_pairs: Any, on_max: Any = None) -> None:
+def _arithmetic(functions: list[Any], on_doubles: Any, on_pairs: Any) -> None:
     def emit(site: _Site, a: Any, b: Any) -> Any:
-        if site.result not in (_WIDE, _MAX):
+        if site.result != _WIDE:
             return on_doubles(site, a, b)
-        return site.call((site.result == _MAX and on_max) or on_pairs, _PAIR, a, b)
+        return site.call(on_pairs, _PAIR, a, b)
 
     for function in functions:
         _primitive(function, NumberType, 2, lambda a, b: a if a == b else None)(emit)
@@ -230,7 +249,7 @@ def _distance(site: _Site, a: Any, b: Any) -> Any:
 
 
 _arithmetic([operator.mul, operator.imul], _product, wide.multiply)
-_arithmetic([operator.add, operator.iadd], lambda site, a, b: site.builder.fadd(a, b), wide.add, wide.larger)
+_arithmetic([operator.add, operator.iadd], lambda site, a, b: site.builder.fadd(a, b), wide.add)
 _arithmetic([operator.truediv], lambda site, a, b: site.builder.fdiv(a, b), wide.divide)
 _arithmetic([cells.distance], _distance, wide.distance)
 _arithmetic([cells.larger], lambda site, a, b: site.pick(">", a, b), wide.larger)
@@ -256,7 +275,7 @@ _across_lanes(cells.lowest, "<")
 
 @_primitive(cells.exceeds, NumberType, 2, lambda a, b: types.boolean if a == b else None)
 def _exceeds(site: _Site, a: Any, b: Any) -> Any:
-    if site.types[0] in (_WIDE, _MAX):
+    if site.types[0] == _WIDE:
         a, b = (site.call(wide.to_packed, types.float64, pair) for pair in (a, b))
     above = site.builder.fcmp_ordered(">", a, b)
     if a.type == _VECTOR:

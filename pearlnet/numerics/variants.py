@@ -26,11 +26,12 @@ class Variants:
         self._kernels: dict[object, jit.Kernel[Any, Any]] = {}
 
     def of(self, kernel: jit.Kernel[P, R]) -> jit.Kernel[P, R]:
-        """The variant of a kernel; with no replacements, the kernel itself."""
+        """The variant of a kernel; if nothing in it is replaced, the kernel itself."""
         if not self._replacements:
             return kernel
         if kernel not in self._kernels:
-            self._kernels[kernel] = jit.Kernel(self._variant(kernel.function))
+            function = self._variant(kernel.function)
+            self._kernels[kernel] = kernel if function is kernel.function else jit.Kernel(function)
         return self._kernels[kernel]
 
     def _variant(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,6 +51,7 @@ class Variants:
             return function
         name = f"{body.__name__}_{self._suffix}"
         copy = FunctionType(body.__code__.replace(co_name=name, co_qualname=name), names | variants)
+        copy.__annotations__ = body.__annotations__
         if function in jit.INLINED:
             return jit.inlined(copy)
         return copy if body is function else cells.unless_underflow(copy)  # the only wrapper in kernels

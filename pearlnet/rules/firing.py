@@ -4,14 +4,12 @@ Every runtime gets its messages and beliefs from ``fire`` or, where they are rep
 """
 
 from ..numerics.cells import (
-    EMPTY_SUM,
     Cells,
     Number,
     exceeds,
     if_zero,
     keep_apart,
     keep_small,
-    larger,
     lowest,
     number,
     reals,
@@ -23,6 +21,7 @@ from ..numerics.cells import (
 )
 from ..numerics.jit import inlined
 from ..numerics.packing import SAFE
+from ..numerics.runs import add_up, multiply, share_out
 from .clique import clique_rule
 from .floor import LOOPY_FLOOR, apply_floor, least_entry, raise_to, shortfall
 from .pearl import pearl_rule
@@ -112,9 +111,8 @@ def compute(
 def normalise(spec: Cells, inbox: Cells, out: Cells, total: Cells, work: Cells, lo: int, hi: int) -> Number:
     """The second half of ``compute``, once the rule has left its sums in ``work``."""
     at = slot_starts(spec)
-    for cell in range(at[lo], at[min(hi, spec[FIRST_CHILD])]):
-        work[cell] *= inbox[cell]
-    least, least_whole = _share_out(spec, work, work, out, total, lo, hi)
+    multiply(work, inbox, at[lo], at[min(hi, spec[FIRST_CHILD])])
+    least, least_whole = _divide_by_sums(spec, work, work, out, total, lo, hi)
     return least * least_whole
 
 
@@ -133,7 +131,7 @@ def _compute_with_floor(
     """By lane: the least entry that is not zero, or 0 if doubles may have lost something."""
     zero = number(out, 0.0)
     is_precise = repeated_rule(spec, table, inbox, work, _scratch_in(spec, work), lo, hi)
-    least, least_whole = _share_out(spec, work, sent, out, total, lo, hi)
+    least, least_whole = _divide_by_sums(spec, work, sent, out, total, lo, hi)
     if not is_precise:
         return zero
     if not exceeds(number(out, LOOPY_FLOOR), smaller(least, least_whole)):
@@ -152,7 +150,7 @@ def _scratch_in(spec: Cells, work: Cells) -> Cells:
     return work[slot_starts(spec)[spec[SLOTS]] :]
 
 
-def _share_out(
+def _divide_by_sums(
     spec: Cells, work: Cells, before: Cells, out: Cells, total: Cells, lo: int, hi: int
 ) -> tuple[Number, Number]:
     """Divide each slot of ``work`` by its sum, into ``out``. Returns the least entry, and the least sum.
@@ -162,17 +160,12 @@ def _share_out(
     at = slot_starts(spec)
     least = least_whole = one = number(work, 1.0)
     for slot in range(lo, hi):
-        whole = number(work, EMPTY_SUM)
-        for cell in range(at[slot], at[slot + 1]):
-            whole += work[cell]
+        whole = add_up(work, at[slot], at[slot + 1])
         if slot == lo:
             total[0] = whole
         whole = if_zero(whole, one, whole)
         least_whole = smaller(least_whole, whole)
-        for cell in range(at[slot], at[slot + 1]):
-            share = work[cell] / whole
-            least = smaller(least, if_zero(larger(work[cell], before[cell]), one, share))
-            out[cell] = share
+        least = share_out(out, work, before, whole, least, at[slot], at[slot + 1])
     return least, least_whole
 
 

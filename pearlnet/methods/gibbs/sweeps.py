@@ -47,6 +47,10 @@ class Sweeper:
         )
         self.steps = 10.0 * sum(card * len(uses) for card, uses in zip(model.cards, self._uses, strict=True))
 
+    def expect(self, sweeps: int) -> None:
+        """Announce this many sweeps."""
+        jit.expect(sweeps * self.steps, _sweep)
+
     def run(
         self, states: Ints, free: Ints, weights: Floats, sweeps: int, rng: np.random.Generator, tally: Floats
     ) -> None:
@@ -89,7 +93,8 @@ class Sweeper:
             for pair in pairs:
                 for _, row, column in pair:
                     row[column] = len(self._joins) * JOIN_SIZE
-                self._joins.append([pair[0][0], pair[1][0], self._claim(size), len(self._combines), NONE])
+                left, right = (cells for cells, _, _ in pair)
+                self._joins.append([left, right, self._claim(size), len(self._combines), NONE])
                 joined.append((self._joins[-1][BOTH], self._joins[-1], ABOVE))
             level = joined + level
         for term in self._terms[first:]:
