@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -31,6 +31,13 @@ _MOST_NAMED = 8
 _EXACT_IN_JSON = 2**53
 
 
+class _Verdict(NamedTuple):
+    """Whether a method applies, and at what cost or why not."""
+
+    applies: bool
+    note: str
+
+
 @click.command()
 @common.network_argument
 @common.evidence_option
@@ -52,7 +59,7 @@ def command(
     methods = _methods(graph, findings, check_settings(TASKS, {"max_memory": max_memory}))
     listing = {v.name: {"states": v.states, "parents": v.parents} for v in model.variables} if listed else {}
     if as_json:
-        verdicts = {name: {"applies": applies, "note": note} for name, (applies, note) in methods.items()}
+        verdicts = {name: verdict._asdict() for name, verdict in methods.items()}
         common.echo_json({**facts, "methods": verdicts} | ({"listing": listing} if listed else {}))
         return
     sizes = [
@@ -88,33 +95,34 @@ def _facts(model: Model, graph: PearlGraph) -> dict[str, Any]:
     }
 
 
-def _methods(graph: PearlGraph, findings: Findings, settings: Settings) -> dict[str, tuple[bool, str]]:
-    """For each method, whether it applies, and at what cost or why not."""
+def _methods(graph: PearlGraph, findings: Findings, settings: Settings) -> dict[str, _Verdict]:
     model = graph.model
     loop = graph.find_loop() if graph.wiring.loops else []
     tree = _where_it_fits(_junction_tree, model, findings, settings)
+    if loop and tree.applies:
+        tree = tree._replace(note=f"{tree.note}; what auto runs")
     approximate = "approximate" if loop else "the exact beliefs, since there is no loop"
     pearl = f"there is a loop through {first_few(loop, _MOST_NAMED)}" if loop else "exact; what auto runs"
     return {
-        "pearl": (not loop, pearl),
-        "junction-tree": (tree[0], tree[1] + "; what auto runs" * (tree[0] and bool(loop))),
+        "pearl": _Verdict(not loop, pearl),
+        "junction-tree": tree,
         "cutset": _where_it_fits(_cutset, model, findings, settings),
         "elimination": _where_it_fits(_elimination, model, findings, settings),
-        "join-graph": (True, "approximate, and exact once --max-table is large enough"),
-        "loopy": (True, approximate),
-        "gibbs": (True, "approximate, with standard errors"),
+        "join-graph": _Verdict(True, "approximate, and exact once --max-table is large enough"),
+        "loopy": _Verdict(True, approximate),
+        "gibbs": _Verdict(True, "approximate, with standard errors"),
     }
 
 
 def _where_it_fits(
     describe: Callable[[Model, Findings, Settings], str], model: Model, findings: Findings, settings: Settings
-) -> tuple[bool, str]:
+) -> _Verdict:
     for runtime, proviso in ((TASKS, ""), (COMPILED, "; only with --compiled")):
         try:
-            return True, describe(model, findings, settings.replace(runtime=runtime)) + proviso
+            return _Verdict(True, describe(model, findings, settings.replace(runtime=runtime)) + proviso)
         except TooLarge as error:
             reason = str(error).partition(";")[0]  # the rest is advice, which the table gives
-    return False, reason
+    return _Verdict(False, reason)
 
 
 def _junction_tree(model: Model, findings: Findings, settings: Settings) -> str:

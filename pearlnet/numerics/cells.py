@@ -25,6 +25,8 @@ from . import wide
 from .arrays import Floats, Ints
 
 LANES = 8
+#: Where a sum starts. Adding to it changes no bit, so the compiler leaves that out; with +0.0 it may not.
+EMPTY_SUM = -0.0
 _ZERO, _ONE = np.arange(2.0)  # asked for so often that making them afresh would show
 
 Cells = Any
@@ -144,7 +146,9 @@ def number(cells: Cells, value: float) -> Number:
     """A constant of the kind that ``cells`` hold."""
     if isinstance(cells, _PackedCells):
         return _Wide(wide.from_packed(value))
-    return _ZERO if value == 0.0 else _ONE if value == 1.0 else np.float64(value)
+    if value == 1.0:
+        return _ONE
+    return _ZERO if value == 0.0 and value is not EMPTY_SUM else np.float64(value)
 
 
 def larger(a: Number, b: Number) -> Number:
