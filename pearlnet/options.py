@@ -283,6 +283,9 @@ class Settings(SimpleNamespace):
     def __init__(self, runtime: str, **given: Any) -> None:
         vars(self).update(given, runtime=runtime)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Settings) and DEFAULTS | vars(self) == DEFAULTS | vars(other)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.runtime,), vars(self)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import pearlnet as pn
+from pearlnet.numerics import jit
 from pearlnet.system import memory
 
 MACHINE = {"proc/meminfo": "MemTotal: 9000000 kB\nMemAvailable:  4000000 kB\nSwapFree: 0 kB\n"}
@@ -82,7 +83,8 @@ def test_running_out_all_the_same_is_too_large(job, monkeypatch):
 
 
 @pytest.mark.parametrize("limit", [4e6, 2e7])
-def test_a_batch_keeps_within_max_memory(limit):
+def test_a_batch_keeps_within_max_memory(limit, monkeypatch):
+    monkeypatch.setattr(jit._Process, "mode", jit.ALWAYS)
     net = pn.generators.grid(12)
     cases = [{name: net[name].states[0]} for name in net][:64]
     expected = pn.Engine(net).infer_many(cases).beliefs

@@ -19,7 +19,10 @@ from .ordering import HOPELESS, Elimination
 BEYOND_REACH = 1000  # times as many entries as would do; a long search gains less than that
 _STEPS_PER_LINK = 5
 _SHELF = 2**16  # entries, at the least
-_LONG_BLOCK = 2048  # entries
+_UNCUT = 4096  # the most entries of a clique that is one block
+_IN_A_BLOCK = 512  # cells of one operand, usually
+_OFFSETS_IF_CUT = 400  # of one operand, for the blocks on a shelf and for its product
+_BLOCKS_AT_WORK = 2**17  # cells, at the most
 _OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
 
 
@@ -99,7 +102,8 @@ def sized_tree(families: Families, fixed: Ints, found: Elimination, advice: str 
         raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries; {advice}")
     jit.expect(_STEPS_PER_LINK * (len(families.scope) + len(found.around)), join_cliques)
     clusters, carried, widest, offsets = join_cliques.run(*families[:3], fixed, *found[:3])
-    besides = 2 * len(fixed) + 2 * widest + offsets
+    work = 3 * widest + min(found.entries / 2, _BLOCKS_AT_WORK)
+    besides = 2 * len(fixed) + work + offsets
     return SizedTree(clusters, found.entries, 8 * 2 * carried, 8 * besides)
 
 
@@ -125,6 +129,7 @@ def join_cliques(
     shared_at = np.zeros(steps + 1, np.int64)
     shared = np.zeros(len(around), np.int64)
     load = np.zeros(steps)
+    separators = np.zeros(steps)
     clusters = edges = 0
     carried = widest = 0.0
     for k in range(steps - 1, -1, -1):
@@ -147,7 +152,7 @@ def join_cliques(
                     size *= cards[own[i]]
                 shared_at[edges + 1] = shared_at[edges] + len(own)
                 load[parent[edges]] += size
-                load[clusters] = size
+                load[clusters] = separators[edges] = size
                 carried = carried + size
                 widest = max(widest, load[parent[edges]])
                 edges = edges + 1
@@ -177,17 +182,20 @@ def join_cliques(
     home = np.zeros(families, np.int64)
     for f in range(families):
         k = steps
+        size = 1.0
         for v in family[family_at[f] : family_at[f + 1]]:
-            k = min(k, step_of[v]) if fixed[v] == FREE else k
+            if fixed[v] == FREE:
+                k = min(k, step_of[v])
+                size *= cards[v]
         home[f] = cluster_of[k] if k < steps else clusters
         if k == steps:
             scope_at[clusters + 1] = scope_at[clusters]
             clusters += 1
-        offsets += _offsets(sizes[home[f]])
+        offsets += _offsets(size, sizes[home[f]])
     for e in range(edges):
-        offsets += _offsets(sizes[parent[e]]) + _offsets(sizes[child[e]])
+        offsets += _offsets(separators[e], sizes[parent[e]]) + _offsets(separators[e], sizes[child[e]])
     for v in range(len(cards)):
-        offsets += _offsets(tap_size[v])
+        offsets += _offsets(1.0 * cards[v], tap_size[v])
     tree = Clusters(
         scope_at[: clusters + 1],
         scope[: scope_at[clusters]],
@@ -202,6 +210,8 @@ def join_cliques(
     return tree, carried, widest, offsets
 
 
-def _offsets(entries: float) -> float:
-    """An operand has one for each shelf of blocks in its clique, and one for each place in a block."""
-    return entries / _SHELF + (entries if entries < _LONG_BLOCK else _LONG_BLOCK)
+def _offsets(cells: float, entries: float) -> float:
+    """About how many an operand with so many cells needs, in a clique of so many entries."""
+    if entries <= _UNCUT:
+        return cells + entries**0.5
+    return (cells if cells < _IN_A_BLOCK else _IN_A_BLOCK) + _OFFSETS_IF_CUT + entries / _SHELF
