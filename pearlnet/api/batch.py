@@ -19,7 +19,7 @@ from ..model.evidence import Findings
 from ..model.frozen import Model
 from ..model.labels import Label, spell
 from ..model.likelihoods import Likelihoods
-from ..numerics.arrays import Floats
+from ..numerics.arrays import Floats, as_index
 from ..numerics.cells import LANES
 from ..options import Settings
 from ..system.memory import memory_size, shortfall, within_memory
@@ -66,7 +66,9 @@ class Batch:
 
     def array(self, names: Iterable[Label]) -> Floats:
         """The beliefs of variables with equally many states, shaped (cases, variables, states)."""
-        return self.beliefs.take(self.model.state_places(names), axis=1)
+        places = self.model.state_places(names)
+        chosen = np.array(self.beliefs[:, as_index(places)], order="C")
+        return chosen.reshape(len(chosen), *places.shape)
 
     @property
     def columns(self) -> list[str]:

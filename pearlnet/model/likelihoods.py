@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import EvidenceError, ModelError
-from ..numerics.arrays import Floats, Ints
+from ..numerics.arrays import Floats, Ints, as_index
 from ..numerics.packing import pack
 from .evidence import (
     ArrayEvidence,
@@ -85,13 +85,13 @@ class Likelihoods(ArrayEvidence):
 
     def weigher(self, model: Model) -> Callable[[range], tuple[Floats, Floats]]:
         """What gives some cases' packed weight for every state, and the log of what was divided out."""
-        places = self._places(model).ravel()
+        places = as_index(self._places(model))
         shared, shared_log_scale = all_weights(model, check_evidence(model, self.given))
 
         def weigh(cases: range) -> tuple[Floats, Floats]:
             packed, log_scales = _scaled(self._many_cases()[cases.start : cases.stop])
             weights = np.tile(shared, (len(cases), 1))
-            weights[:, places] = packed.reshape(len(cases), len(places))
+            weights[:, places] = packed.reshape(len(cases), math.prod(packed.shape[1:]))
             return weights, log_scales.sum(axis=1) + shared_log_scale
 
         return weigh
@@ -133,7 +133,7 @@ def _checked(names: tuple[str, ...], given: ArrayLike) -> Floats:
             "put it in order and give its .to_numpy()"
         )
     try:
-        weights: Floats = np.asarray(given).astype(np.float64, order="C", casting="same_kind")
+        weights: Floats = np.add(given, 0.0, dtype=np.float64, order="C")  # which turns -0.0 into 0.0
     except (TypeError, ValueError):
         raise EvidenceError("Likelihoods: the weights are not an array of numbers") from None
     if weights.ndim not in (2, 3) or weights.shape[-2] != len(names) or not weights.shape[-1]:
@@ -141,7 +141,6 @@ def _checked(names: tuple[str, ...], given: ArrayLike) -> Floats:
             f"Likelihoods: the weights have shape {weights.shape}, but {len(names)} variables need "
             f"({len(names)}, states) or (cases, {len(names)}, states)"
         )
-    weights += 0.0  # turns -0.0 into 0.0
     peaks = _peaks(weights)
     if weights.size and not (weights.min() >= 0 and peaks.min() > 0 and peaks.max() < math.inf):
         *case, row = at = np.argwhere(~((weights.min(axis=-1) >= 0) & (peaks > 0) & (peaks < math.inf)))[0]

@@ -25,3 +25,11 @@ def aligned(size: int) -> Floats:
     memory = np.empty(size + 7)
     skip = -memory.__array_interface__["data"][0] % 64 // 8
     return memory[skip : skip + size]
+
+
+def as_index(places: Ints) -> Ints | slice:
+    """The places as one index. If they lie side by side that is a slice, which is several times quicker."""
+    flat = places.ravel()
+    if len(flat) and (np.diff(flat) == 1).all():
+        return slice(flat[0], flat[-1] + 1)
+    return flat
