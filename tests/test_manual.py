@@ -1,18 +1,24 @@
-"""The README's and the docs' examples run, and so do the demos."""
+"""The manual's examples print what it says they do, and the doctests and the demos run."""
 
+import doctest
+import importlib
+import io
 import re
 import runpy
-import shlex
-import subprocess
-import sys
-from pathlib import Path
+import tokenize
 
 import pytest
+from manual import ROOT, blocks, check_page
 
-ROOT = Path(__file__).parents[1]
-APART = {"mqtt.md", "ray.md"}  # their examples need a broker or a Ray, and run in cluster/
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.M | re.S)
+APART = {"mqtt.md", "ray.md"}  # their examples need a broker or a Ray, and are checked in cluster/
+PAGES = [ROOT / "README.md", ROOT / "demos" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_EXAMPLES = [page for page in PAGES if re.search(r"^```(python|console)$", page.read_text(), re.M)]
+#: Found by their text, since importing every module would need every extra.
+WITH_DOCTESTS = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted(ROOT.glob("pearlnet/**/*.py"))
+    if ">>> " in path.read_text()
+]
 
 #: By demo: a right answer that its story must reach.
 DEMOS = {
@@ -41,23 +47,58 @@ DEMOS = {
 }
 
 
-@pytest.mark.parametrize(
-    "page",
-    [p for p in PAGES if EXAMPLE.search(p.read_text()) and p.name not in APART],
-    ids=lambda page: page.name,
-)
-def test_examples_run(page, tmp_path, monkeypatch):
-    """Python blocks share one namespace. In console blocks, the lines after a `$` are commands."""
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty current folder, except that it has the demos, as a clone does."""
+    (tmp_path / "demos").symlink_to(ROOT / "demos")
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for language, code in EXAMPLE.findall(page.read_text()):
-        if language == "python":
-            exec(compile(code, str(page), "exec"), namespace)
-            continue
-        for command in re.findall(r"^\$ (pearlnet .*)", code.replace("\\\n", " "), re.M):
-            arguments = shlex.split(command, comments=True)
-            done = subprocess.run([sys.executable, "-m", *arguments], capture_output=True, text=True)
-            assert done.returncode in (0, 3), f"{command}: {done.stderr}"  # 3: ran, but did not settle
+
+
+@pytest.mark.parametrize("page", [p for p in WITH_EXAMPLES if p.name not in APART], ids=lambda p: p.name)
+def test_examples_print_what_the_page_shows(page, folder):
+    check_page(page.name, page.read_text())
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("0.75 exact", "0.76 exact"), ("yes  0.655768", "yes  0.655769")],
+    ids=["python", "console"],
+)
+def test_a_wrong_figure_in_the_readme_fails(right, wrong, folder):
+    text = (ROOT / "README.md").read_text()
+    assert right in text
+    with pytest.raises(AssertionError, match=f"(?s)README.md, line .*Expected:.*{wrong}.*Got:.*{right}"):
+        check_page("README.md", text.replace(right, wrong))
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("```python\nprint(1)\n```", "Expected nothing"),
+        ("```python\nx = 1\n```\n\n```text\n1\n```", "Got nothing"),
+        ("```python\nx = 1\n```\n\nIt prints:\n\n```text\n1\n```", "right after its Python block"),
+        ("```console\npearlnet examples\n```", "must start with a command"),
+        ("```console\n$ pearlnet run flu -e Temp=hot\n...\n```", "no state 'hot'"),
+    ],
+)
+def test_output_cannot_escape_the_check(text, complaint, folder):
+    with pytest.raises(AssertionError, match=complaint):
+        check_page("page.md", text)
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+def test_no_figure_hides_in_a_comment(page):
+    """Nothing would check it there, so an example prints it instead."""
+    code = "".join(block.text for block in blocks(page.read_text()) if block.language == "python")
+    tokens = tokenize.generate_tokens(io.StringIO(code).readline)
+    comments = [token.string for token in tokens if token.type == tokenize.COMMENT]
+    assert [comment for comment in comments if re.search(r"\b\d", comment)] == []
+
+
+@pytest.mark.parametrize("module", WITH_DOCTESTS)
+def test_doctests(module):
+    outcome = doctest.testmod(importlib.import_module(module), optionflags=doctest.ELLIPSIS)
+    assert outcome.attempted and not outcome.failed
 
 
 def test_quoted_source_is_what_the_package_holds():
@@ -83,8 +124,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
+def test_the_lists_of_pages_and_of_demos_are_whole():
+    for listing, files in [("README.md", "docs/*.md"), ("demos/README.md", "demos/*.py")]:
+        text = (ROOT / listing).read_text()
+        assert [path.name for path in ROOT.glob(files) if f"{path.name})" not in text] == []
+
+
 @pytest.mark.parametrize("demo", sorted(ROOT.glob("demos/*.py")), ids=lambda demo: demo.stem)
-def test_demos_tell_their_story(demo, capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_demos_tell_their_story(demo, capsys, folder, monkeypatch):
+    monkeypatch.syspath_prepend(demo.parent)  # as Python does for a script
     runpy.run_path(str(demo), run_name="__main__")
     assert DEMOS[demo.stem] in capsys.readouterr().out
