@@ -30,4 +30,4 @@ if __name__ == "__main__":
         result = pn.propagate(net, program=censoring(threshold), **options)
         error = pn.lab.compare(result, full).worst_total_variation
         print(f"threshold {threshold:<7} {result.messages:>5} messages  {result.status}, off by {error:.1e}")
-    print("\nThe status is judged from what was delivered, and that is not a fixed point to within tol.")
+    print("\nThe censored runs are unconverged because each stops a little short of the fixed point.")

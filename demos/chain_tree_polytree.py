@@ -2,11 +2,12 @@
 
 import pearlnet as pn
 
-YN, NOISY_COPY = ["yes", "no"], [[0.9, 0.1], [0.2, 0.8]]
+YN = ["yes", "no"]
+NOISY_COPY = [[0.9, 0.1], [0.2, 0.8]]
 
 
 def copies(*arcs):
-    """A network in which every child is a noisy copy of its one parent."""
+    """A network in which every child is a noisy copy of its one parent. "AB" is an arc from A to B."""
     net = pn.Network()
     net.add(arcs[0][0], YN, cpt=[0.3, 0.7])
     for parent, child in arcs:
@@ -20,7 +21,11 @@ def show(story, net, evidence):
 
 
 print(__doc__)
-show("A chain. π runs down while λ runs up, and they pass.", copies("AB", "BC", "CD"), {"D": "yes"})
+show(
+    "A chain. π runs down while λ runs up, and they pass each other.",
+    copies("AB", "BC", "CD"),
+    {"D": "yes"},
+)
 show(
     "A tree. News from D goes up to A as λ, and down to C as π.", copies("AB", "AC", "BD", "BE"), {"D": "yes"}
 )

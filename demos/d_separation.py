@@ -4,15 +4,18 @@ import pearlnet as pn
 
 net = pn.Network()
 net.add("C", ["yes", "no"], cpt=[0.4, 0.6])
-for child, parent in ("BC", "DC", "EB"):
+for parent, child in [("C", "B"), ("C", "D"), ("B", "E")]:
     net.add(child, ["yes", "no"], [parent], [[0.9, 0.1], [0.2, 0.8]])
 net.add("F", ["yes", "no"], ["E", "D"], pn.NoisyOr({"E": 0.8, "D": 0.7}, leak=0.05))
 net.add("G", ["yes", "no"], ["F"], [[0.9, 0.1], [0.2, 0.8]])
 
-print(__doc__, "\n\nC → B → E → F → G,  and  C → D → F\n")
+print(__doc__)
+print("\nC → B → E → F → G,  and  C → D → F\n")
 for given in ([], ["C"], ["C", "F"], ["C", "G"]):
-    path, seen = pn.active_path(net, "B", "D", given=given), dict.fromkeys(given, "yes")
-    without, with_b = (pn.infer(net, evidence)["D"]["yes"] for evidence in (seen, seen | {"B": "yes"}))
+    path = pn.active_path(net, "B", "D", given=given)
+    seen = dict.fromkeys(given, "yes")
+    without = pn.infer(net, seen)["D"]["yes"]
+    with_b = pn.infer(net, seen | {"B": "yes"})["D"]["yes"]
     verdict = f"connected by {' - '.join(path)}" if path else "separated"
     print(f"Given {' and '.join(given) or 'nothing'}, B and D are {verdict}.")
     print(f"    Learning B=yes takes P(D=yes) from {without:.4f} to {with_b:.4f}.")

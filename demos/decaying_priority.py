@@ -21,4 +21,4 @@ if __name__ == "__main__":
     for name, schedule in {"residual": "residual", "decaying": decaying}.items():
         result = pn.propagate(net, method="loopy", schedule=schedule, tol=1e-3, max_rounds=60, log=False)
         print(f"{name}: {result.status} after {result.messages} messages")
-    print("\nThis grid was picked to show it. On most where the residual schedule fails, so does this one.")
+    print("\nThis grid was picked for the demo. Usually, if the residual schedule fails, so does this one.")

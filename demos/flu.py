@@ -4,7 +4,8 @@ import pearlnet as pn
 
 print(__doc__)
 net = pn.examples.flu()
-before, after = pn.propagate(net), pn.propagate(net, {"Temp": "high"})
+before = pn.propagate(net)
+after = pn.propagate(net, {"Temp": "high"})
 
 print("\nEach node is a task. It speaks to a neighbour once it has heard from all the others:\n")
 print(after.log)

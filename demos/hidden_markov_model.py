@@ -12,13 +12,15 @@ net = pn.hidden_markov_model(
     hidden="Day",
     observed="Umbrella",
 )
-sim, filtered = pn.open_blocking_simulation(net), []
+sim = pn.open_blocking_simulation(net)
+filtered = []
 for day, umbrella in enumerate(umbrellas):
     sim.observe(f"Umbrella{day}", umbrella)
     filtered.append(sim.settle()[f"Day{day}"]["wet"])
 
 seen = {f"Umbrella{day}": umbrella for day, umbrella in enumerate(umbrellas)}
-smoothed, best = pn.propagate(net, seen), pn.most_probable(net, seen)
+smoothed = pn.propagate(net, seen)
+best = pn.most_probable(net, seen)
 print(f"\n{smoothed.log}\n\nday  umbrella  P(wet) on the day  with hindsight  most probable path")
 for day, umbrella in enumerate(umbrellas):
     name = f"Day{day}"

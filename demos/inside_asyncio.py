@@ -22,6 +22,7 @@ async def run_node(node, inboxes):
 
 
 async def quiescence(inboxes):
+    """Wait until every queue is empty at once, since a node that is still busy may refill another's."""
     while True:
         await asyncio.gather(*(inbox.join() for inbox in inboxes.values()))
         if all(inbox.empty() for inbox in inboxes.values()):
@@ -35,7 +36,7 @@ async def main():
         inbox.put_nowait(("start", None))
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(run_node(node, inboxes)) for node in nodes.values()]
-        for reading in nodes["Temp"].beliefs["Temp"]:
+        for reading in ("high", "low"):
             inboxes["Temp"].put_nowait(("reading", reading))
             await quiescence(inboxes)
             print(f"The thermometer reads {reading}, so P(Flu) = {nodes['Flu'].belief['yes']:.6f}")

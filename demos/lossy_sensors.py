@@ -3,7 +3,8 @@
 import pearlnet as pn
 
 print(__doc__)
-net, yn = pn.Network(), ["yes", "no"]
+yn = ["yes", "no"]
+net = pn.Network()
 net.add("Room0", yn, cpt=[0.05, 0.95])
 for room in (1, 2, 3):
     net.add(f"Room{room}", yn, [f"Room{room - 1}"], [[0.7, 0.3], [0.02, 0.98]])
@@ -21,5 +22,6 @@ runs = {
 }
 for story, links in runs.items():
     result = pn.propagate(net, readings, links=links, seed=1)
-    missing = "".join(f", no news from {sender} at {receiver}" for sender, receiver in result.stale)
-    print(f"{story:<27} P(fire in Room0) = {result['Room0']['yes']:.4f}  {result.status}{missing}")
+    print(f"{story:<27} P(fire in Room0) = {result['Room0']['yes']:.4f}  {result.status}")
+    for sender, receiver in result.stale:
+        print(f"    {receiver} has no news from {sender}")

@@ -10,6 +10,7 @@ import sys
 from itertools import product
 
 import numpy as np
+from censoring_node import censoring
 
 import pearlnet as pn
 
@@ -51,21 +52,6 @@ def bursty():
         return [] if is_bad[edge] and rng.random() < 0.9 else [rng.randint(1, 3)]
 
     return model
-
-
-def censoring(threshold):
-    """A program that sends a message only if it is this far from the last one that it sent."""
-
-    async def censor(node, inbox, channels):
-        sent = {}
-        async for event in inbox:
-            for message in node.handle(event):
-                last = sent.get(message.receiver)
-                if last is None or np.abs(message.values - last).max() >= threshold:
-                    sent[message.receiver] = message.values
-                    channels[message.receiver].send_nowait(message)
-
-    return censor
 
 
 def follow(net, evidence, exact, program):

@@ -19,7 +19,8 @@ try:
 except pn.ModelError as refusal:
     print(f"    {refusal}")
 
-net, causes = pn.Network(), [f"Cause{i}" for i in range(40)]
+causes = [f"Cause{i}" for i in range(40)]
+net = pn.Network()
 for cause in causes:
     net.add(cause, ["yes", "no"], cpt=[0.1, 0.9])
 net.add("Effect", ["yes", "no"], causes, pn.NoisyOr(dict.fromkeys(causes, 0.5), leak=0.01))

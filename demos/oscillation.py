@@ -3,7 +3,8 @@
 import pearlnet as pn
 
 print(__doc__)
-net, seen = pn.examples.oscillator(), {"S0": "yes", "S1": "yes", "S2": "yes"}
+net = pn.examples.oscillator()
+seen = {"S0": "yes", "S1": "yes", "S2": "yes"}
 options = {"method": "loopy", "schedule": "synchronous"}
 
 

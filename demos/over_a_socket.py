@@ -8,7 +8,7 @@ import pearlnet as pn
 
 
 class SocketChannel(trio.abc.Channel):
-    """Messages on a stream socket, each after its length."""
+    """Messages on a stream socket. Each is sent as its length, in four bytes, and then its bytes."""
 
     def __init__(self, socket):
         self.stream = trio.SocketStream(socket)
@@ -34,8 +34,10 @@ class SocketChannel(trio.abc.Channel):
 
 
 async def main():
-    net, changed = pn.examples.rain(), trio.lowlevel.ParkingLot()
-    rain, wet = net.node("Rain"), net.node("Wet")
+    net = pn.examples.rain()
+    rain = net.node("Rain")
+    wet = net.node("Wet")
+    changed = trio.lowlevel.ParkingLot()  # where this task waits until some belief changes
     wet.observe("yes")
     here, there = map(SocketChannel, trio.socket.socketpair())
     async with here, there, trio.open_nursery() as nursery:

@@ -1,4 +1,4 @@
-"""Residual splash: grow a small tree at the node that has most to hear, and sweep it in and out."""
+"""Residual splash: grow a small tree where a message would change most, and sweep it in and out."""
 
 import pearlnet as pn
 

@@ -3,7 +3,8 @@
 import pearlnet as pn
 
 print(__doc__, end="\n\n")
-net, evidence = pn.examples.elimination(), {"X4": "yes"}
+net = pn.examples.elimination()
+evidence = {"X4": "yes"}
 found = pn.eliminate(net, "X2", evidence, order=["X1", "X3"])
 print(found.trace)
 print(f"\nTimes P(X2), and normalised:\n\n{found}")

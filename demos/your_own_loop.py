@@ -6,7 +6,7 @@ import pearlnet as pn
 
 print(__doc__, end="\n\n")
 net = pn.examples.flu()
-shipped = {name: net.node(name).to_bytes() for name in net}  # each holds nothing of the others
+shipped = {name: net.node(name).to_bytes() for name in net}  # each holds only its own table
 nodes = {name: pn.Node.from_bytes(data) for name, data in shipped.items()}
 wire = deque()
 
