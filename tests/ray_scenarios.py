@@ -2,7 +2,6 @@
 
 import csv
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from unittest import mock
 import loopback
 import numpy as np
 import pytest
+from manual import ROOT, check_page
 from oracle import add, assert_matches_enumeration, random_evidence, random_network
 
 import pearlnet as pn
@@ -205,13 +205,7 @@ def bad_addresses():
 
 
 def the_manual():
-    """The Python examples of docs/ray.md."""
-    page = Path(__file__).parents[1] / "docs" / "ray.md"
-    namespace = {"__name__": "__main__"}
-    for code in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S):
-        exec(compile(code, str(page), "exec"), namespace)
-    assert (namespace["result"].status, namespace["result"].details["workers"]) == ("converged", 2)
-    assert len(namespace["statuses"]) == 10
+    check_page("ray.md", (ROOT / "docs" / "ray.md").read_text())
 
 
 if __name__ == "__main__":

@@ -56,13 +56,13 @@ def _list_for(name: str) -> Callable[[Any], Any]:
     defaults = BENCH_DEFAULTS.get(keyword, [OPTIONS[name].default])
     flags = dict.fromkeys([flag_of(keyword), flag_of(name)])
     if OPTIONS[name].values is PROGRAM:
-        return _list(*flags, help="Node programs as FILE.py:FUNCTION, and none for ours.", each=_function)
+        return _list(*flags, help="Programs as FILE.py:FUNCTION, and none for the default.", each=_function)
     return _list(*flags, help=f"{OPTIONS[name].help}  [default: {','.join(map(to_cell, defaults))}]")
 
 
 @click.command()
 @click.argument("networks", nargs=-1)
-@_list("--sizes", "--size", help="Of each family: variables, or a grid's side, or layers, or diseases.")
+@_list("--sizes", "--size", help="How large each network is, such as a chain's length or a grid's side.")
 @_list("--evidence", help="auto, none, leaves or random-leaves.  [default: auto]")
 @click.option("--seeds", type=click.IntRange(1), default=10, show_default=True, help="How many seeds.")
 @click.option("--first-seed", type=click.IntRange(0), default=0, help="Where the seeds start.")
@@ -71,17 +71,25 @@ def _list_for(name: str) -> Callable[[Any], Any]:
 @several(*(_list_for(name) for name in SWEPT if OPTIONS[name].values.parse))
 @several(*(_list(flag_of(name), help=text, each=parse) for name, (parse, _, text) in LINK_FIELDS.items()))
 @_list(
-    "--link-models", "--link-model", help="As FILE.py:FUNCTION, and none for perfect links.", each=_function
+    "--link-models",
+    "--link-model",
+    help="Link models as FILE.py:FUNCTION, and none for perfect links.",
+    each=_function,
 )
-@_list("--resend", help="Bad links: yes, no or yes,no.")
-@several(*(_list(flag_of(name), help="For the families that take it.") for name in PARAMETERS))
+@_list("--resend", help="Bad links: whether a lost message is sent again, yes or no.")
+@several(
+    *(
+        _list(flag_of(name), help="A parameter of some families; see docs/laboratory.md.")
+        for name in PARAMETERS
+    )
+)
 @click.option(
-    "-o", "--out", default="sweep.csv", show_default=True, metavar="FILE", help="A row for each run."
+    "-o", "--out", default="sweep.csv", show_default=True, metavar="FILE", help="The CSV file of results."
 )
 @click.option("--figure", metavar="FILE", help="A .png, .svg or .pdf file.  [default: sweep.figures.png]")
 @click.option("--no-figure", is_flag=True, help="Draw nothing.")
 @click.option("--retry", is_flag=True, help="Do the runs that failed or crashed again.")
-@click.option("-j", "--jobs", type=int, help="Processes.  [default: one for each core]")
+@click.option("-j", "--jobs", type=int, help="How many processes to use.  [default: one for each core]")
 @click.option("--workers", type=int, help="Use this many Ray workers instead.")
 @flag_for("address")
 @json_option
@@ -98,8 +106,9 @@ def command(
     """Compare settings on families of networks: what converges, how fast, how wrong.
 
     NETWORKS are files, examples, or the families chain, polytree, random_dag, grid, spin_glass (the default),
-    pyramid and toy_qmr. Commas separate a LIST, and every mix of the lists is run. To resume an interrupted
-    sweep, repeat its command. A family, method or schedule of your own is named as FILE.py:FUNCTION.
+    pyramid, toy_qmr, ldpc and denoising. Commas separate a LIST, and every combination of the lists is run.
+    To resume an interrupted sweep, repeat its command. A family, method or schedule of your own is named as
+    FILE.py:FUNCTION.
 
     Try: pearlnet bench spin_glass --coupling 3,5 --damping 0,0.5,adaptive
     """

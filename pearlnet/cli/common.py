@@ -52,8 +52,8 @@ def file_option(name: str) -> Any:
     return click.get_current_context().meta.get(f"pearlnet.{name}")
 
 
-encoding_option = _reading_option("encoding", "Of files that are not Unicode: cp1250, gbk, shift_jis, etc.")
-_dialect_option = _reading_option("dialect", "Of a UAI file: standard, agrum, bn-pp or pgmpy.")
+encoding_option = _reading_option("encoding", "The encoding of files that are not Unicode, such as cp1250.")
+_dialect_option = _reading_option("dialect", "Who wrote a UAI file: standard, agrum, bn-pp or pgmpy.")
 
 
 _set_option = _reading_option(

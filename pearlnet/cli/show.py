@@ -17,7 +17,11 @@ _OPTIONS = ("method", "schedule", "damping", "tol", "max_table", "max_memory", "
 @common.network_argument
 @common.evidence_option
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any that is free]"
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="The port to listen on.  [default: any that is free]",
 )
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
 @several(*map(flag_for, _OPTIONS), flag_for("max_rounds", default=MAX_ROUNDS))

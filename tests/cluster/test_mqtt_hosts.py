@@ -1,7 +1,5 @@
 """Hosts that know only their own part, in this process and in others."""
 
-import re
-import shlex
 import subprocess
 import sys
 from functools import partial
@@ -13,6 +11,7 @@ import trio
 from alarm_hosts import AlarmHosts
 from brokers import LONG, Mosquitto, assert_exact, needs_a_broker, start_host
 from click.testing import CliRunner
+from manual import check_page
 from oracle import add, public_cases, random_evidence, random_network
 
 import pearlnet as pn
@@ -112,27 +111,8 @@ def test_alarm_over_a_bridge_with_loss_and_a_partition(tmp_path, alarm):
     print(done.stdout)
 
 
-def test_the_examples_in_the_manual_run(server, tmp_path, monkeypatch):
-    """They differ only in the broker's port. A command that ends in & runs until the end of its block."""
+def test_the_manuals_examples_print_what_it_shows(server, tmp_path, monkeypatch):
+    """They differ only in the broker's port."""
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "mqtt.md").read_text()
-    examples = re.findall(r"^```(python|console)\n(.*?)^```", page, re.M | re.S)
-    assert {language for language, _ in examples} == {"python", "console"}
-    for language, code in examples:
-        if language == "python":
-            exec(compile(code.replace("1883", str(server.port)), "mqtt.md", "exec"), {})
-            continue
-        hosts = []
-        try:
-            for line in re.findall(r"^\$ (pearlnet .*)", code, re.M):
-                words = shlex.split(line, comments=True)
-                port = ["--port", str(server.port)] if words[1] == "node" else []
-                command = [sys.executable, "-m", *(word for word in words if word != "&"), *port]
-                if words[-1] == "&":
-                    hosts.append(subprocess.Popen(command))
-                else:
-                    subprocess.run(command, check=True)
-        finally:
-            for host in hosts:
-                host.kill()
-                host.wait()
+    page = (ROOT / "docs" / "mqtt.md").read_text().replace("1883", str(server.port))
+    check_page("mqtt.md", page.replace("$ pearlnet node ", f"$ pearlnet node --port {server.port} "))
