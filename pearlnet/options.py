@@ -305,6 +305,8 @@ for _name, _default in DEFAULTS.items():  # on the class, so that no query has t
 
 def check_settings(runtime: str, options: Mapping[str, Any]) -> Settings:
     """Check the options given to ``runtime``, each by itself and then together."""
+    if not options:
+        return Settings(runtime)
     given = {name: value for name, value in options.items() if value is not None}
     _check_choice("method", given.get("method", "auto"), METHODS, runtime)
     for name in given:

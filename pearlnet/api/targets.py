@@ -1,6 +1,6 @@
 """Queries with targets: only their beliefs, from only the part of the network that bears on them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -65,7 +65,7 @@ def answer_query(
 def _is_about_the_whole_graph(settings: Settings) -> bool:
     """Whether a barren variable may matter: the options name nodes or messages, or the rule is no sum."""
     return (
-        isinstance(settings.program, Mapping)
+        (settings.program is not None and not callable(settings.program))
         or bool(settings.links and settings.links.script)
         or not isinstance(settings.schedule, str)
         or not isinstance(settings.start, str)
@@ -87,7 +87,7 @@ class Targets(Result):
     """The beliefs of the targets. Its log, explanations and families are those of the part that ran."""
 
     def __init__(self, ran: Result, names: list[str]) -> None:
-        vars(self).update(vars(ran))
+        self.__dict__ = vars(ran).copy()
         del self.model, self.readout  # those of the targets alone are made when first needed
         self._ran = ran
         self._names = names

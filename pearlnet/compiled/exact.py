@@ -60,7 +60,7 @@ class ExactSolver:
 
     def expect(self, cases: float, kernels: Kernels | None = None) -> bool:
         """Announce this many cases, for these kernels or its own. Returns whether they can go in lanes."""
-        alone, in_lanes = kernels or Kernels(_one_by_one, _side_by_side)
+        alone, in_lanes = kernels or (_one_by_one, _side_by_side)
         steps = _FIRINGS * cases * self.graph.interpreted_steps
         if cases > 1 and self.graph.cells < _MOST_CELLS_IN_LANES:
             return jit.expect_in_lanes(steps, alone, in_lanes)
@@ -91,7 +91,7 @@ class ExactSolver:
 
     def _answer(self, findings: Findings, wiring: Wiring, *, outwards: bool) -> tuple[Answer, Floats]:
         graph = self.graph
-        (beliefs, log_scale) = all_weights(graph.model, findings)
+        beliefs, log_scale = all_weights(graph.model, findings)
         memory, log_total = self._query(wiring, beliefs, 2 * graph.size, outwards=outwards)
         if log_total == -math.inf:
             raise impossible(graph.model, findings)

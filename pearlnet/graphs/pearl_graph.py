@@ -34,7 +34,7 @@ class PearlGraph(Graph):
             outcomes = np.concatenate([gate.joining(0), gate.joining(1)], axis=None)
             wiring.spec[wiring.spec_at[v + 1] - len(outcomes) : wiring.spec_at[v + 1]] = outcomes
         super().__init__(model, families, wiring, families.table_starts())
-        self._steps = 3.0 * families.entries() + 10.0 * self.cells
+        self._entries = families.entries()
 
     @property
     def names(self) -> Sequence[str]:
@@ -46,11 +46,11 @@ class PearlGraph(Graph):
 
     @property
     def steps(self) -> float:
-        return self._steps
+        return 3.0 * self._entries + 10.0 * self.cells
 
-    @cached_property
+    @property
     def interpreted_steps(self) -> float:
-        return 19.0 * len(self.wiring.peer) + 3.5 * self.cells + 0.8 * int(self.table_sizes.sum())
+        return 19.0 * len(self.wiring.peer) + 3.5 * self.cells + 0.8 * self._entries
 
     def slot_variables(self, slot: int) -> Sequence[int]:
         wiring = self.wiring

@@ -20,7 +20,7 @@ def families_for(model: Model, rule: str) -> Families:
     Only a sum can be taken through a gate one cause at a time, so the other rules get its full table.
     """
     if rule == SUM_PRODUCT or (rule == MAX_PRODUCT and not model.gates):
-        return model.pooled
+        return model.pooled if model.factors else model.families
     try:
         families = model.expanded
     except TooLarge as error:

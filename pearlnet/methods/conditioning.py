@@ -60,7 +60,7 @@ class CutsetSolver:
         graph = self.graph
         at = self.graph.model.state_at
         solver = ExactSolver("pearl", graph)
-        (given, log_scale) = all_weights(graph.model, self._on_polytree(cases.findings))
+        given, log_scale = all_weights(graph.model, self._on_polytree(cases.findings))
         solver.expect(cases.count)
         for size, states in cases.batches(1 + _STATES_AT_ONCE // (1 + len(given))):
             weights = np.tile(given, (size, 1))

@@ -26,7 +26,7 @@ _METHOD = "junction-tree"
 _ENTRIES_PER_LINK = 1e4  # between a table and a variable; a smaller tree is run sooner than it is narrowed
 _NARROWED_FROM = 2e6  # entries
 _NARROWED_FOR_ANY_FROM = 1e9  # a smaller tree may take a batch's cases side by side, which gains more
-_STEPS_PER_ENTRY = 0.005  # of narrowing, which may take a quarter as long as the tree would
+_STEPS_PER_ENTRY = 0.001  # of narrowing, which may take a quarter as long as the tree would
 _MOST_STEPS = 2e7  # a few seconds
 
 

@@ -128,7 +128,7 @@ class Model:
     @cached_property
     def pooled(self) -> Families:
         """``families`` with one copy of each table that ``add_factors`` gave to several factors."""
-        if not self.factors or len({id(factor.table) for factor in self.factors}) == len(self.factors):
+        if len({id(factor.table) for factor in self.factors}) == len(self.factors):
             return self.families
         return self._flatten(self.cards, self.scopes, self._gate_numbers(), pool=True)
 
@@ -239,4 +239,4 @@ class Model:
 
 def _starts(sizes: Iterable[int]) -> Ints:
     """Where things of these sizes start when laid end to end, and where the last one ends."""
-    return np.fromiter(accumulate(sizes, initial=0), np.int64)
+    return np.array([0, *accumulate(sizes)], np.int64)

@@ -88,6 +88,8 @@ def numbers_of(model: Model, names: Names) -> list[int]:
 
 def listed(names: Names) -> Iterable[Label]:
     """One name or several, in order."""
+    if isinstance(names, list):
+        return names
     if isinstance(names, str) or not isinstance(names, Iterable):
         return [names]
     return sorted(names, key=str) if isinstance(names, set) else names

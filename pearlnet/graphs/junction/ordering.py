@@ -14,7 +14,7 @@ from .min_fill import HOPELESS, Elimination, eliminate
 __all__ = ["HOPELESS", "Elimination", "best_elimination", "improved"]
 
 _WORTH_A_SEARCH = 2e6  # entries; a smaller tree is used sooner than the search is loaded
-_ROTATIONS_PER_ENTRY = 0.015  # search for about a quarter as long as using the result would take
+_ROTATIONS_PER_ENTRY = 0.006  # search for about a quarter as long as using the result would take
 _MOST_ROTATIONS = 5e7  # a few seconds
 _BRIEF = 5e6  # rotations
 _ROTATIONS_TO_SET_UP = 15  # for each variable of each table
