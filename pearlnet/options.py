@@ -339,6 +339,8 @@ def _check_choice(name: str, value: object, choices: Mapping[str, Sequence[str]]
 
 
 def _check_option(name: str, given: Mapping[str, Any], runtime: str) -> None:
+    if name == "targets":
+        raise OptionError("only infer and propagate take targets, since they plan for one query")
     if name not in OPTIONS:
         raise OptionError(f"there is no option {name!r}; {hint(name, OPTIONS)}")
     option = OPTIONS[name]

@@ -229,3 +229,9 @@ def test_barren_variables_matter_to_another_rule():
     assert result["Flu"] == pn.infer(pn.examples.flu(), **options)["Flu"]
     with pytest.raises(pn.OptionError, match="sum-product"):
         result.family("Flu")
+
+
+@pytest.mark.parametrize("planner", [pn.Engine, pn.open_blocking_simulation])
+def test_what_plans_for_any_query_says_why_it_takes_no_targets(planner):
+    with pytest.raises(pn.OptionError, match="only infer and propagate take targets"):
+        planner(pn.examples.flu(), targets=["Flu"])

@@ -149,3 +149,9 @@ def test_what_cannot_be_explained_says_why():
         flu().log.events[0].explain()
     with pytest.raises(pn.OptionError, match="passes no messages"):
         pn.infer(pn.examples.flu(), method="elimination").explain("Flu")
+
+
+def test_a_mixture_tells_a_variables_own_evidence_from_the_rest():
+    evidence = {"Wet": "yes", "Sprinkler": pn.Likelihood({"yes": 2, "no": 1})}
+    explanation = pn.infer(pn.examples.cloudy(), evidence, method="cutset").explain("Sprinkler")
+    assert explanation.observations == {"Sprinkler": ("Sprinkler~(yes 1, no 0.5)",), "the runs": ("Wet=yes",)}

@@ -69,27 +69,29 @@ def explain_mixture(answer: Answer, name: str) -> Explanation:
         if weights[case]:
             clamps = {c: model.variables[c].index(state) for c, state in zip(cutset, case, strict=True)}
             given[row] = solver.solve(findings | clamps).readout.belief(model, v)
-    seen = tuple(
-        observation(model.names[x], model.variables[x].states, weights_of(finding, model.cards[x]))
+    seen = {
+        x: observation(model.names[x], model.variables[x].states, weights_of(finding, model.cards[x]))
         for x, finding in findings.items()
-    )
+    }
+    here = (seen.pop(v),) if v in seen else ()
     names = [axis.name for axis in axes]
     shape = [len(axis.states) for axis in axes]
-    terms = (
-        Term(
-            f"P({', '.join(names)} | e)",
-            axes,
-            _logs(weights).reshape(shape),
-            "each run's weight",
-            observations=seen,
-        ),
-        Term(
-            f"P({name} | {', '.join([*names, 'e'])})",
-            (*axes, own),
-            _logs(given).reshape(*shape, -1),
-            "each run",
-        ),
+    weight = Term(
+        f"P({', '.join(names)} | e)" if names else "1",
+        axes,
+        _logs(weights).reshape(shape),
+        "each run's weight",
+        observations=here,
     )
+    belief = Term(
+        f"P({name} | {', '.join([*names, 'e'])})",
+        (*axes, own),
+        _logs(given).reshape(*shape, -1),
+        "each run",
+        neighbour="the runs",
+        observations=tuple(seen.values()),
+    )
+    terms = (weight, belief)
     return Explanation(f"Belief in {name}", name, terms, (Step("BEL", (own,), terms),), _logs(answer[name]))
 
 
