@@ -7,6 +7,7 @@ three contractions, so it is charged for its search and for three times the one 
 import math
 import os
 import resource
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,10 @@ def warm_up() -> None:
 
     cotengra.parallel.set_parallel_backend("loky")  # after which a fork starts no workers of its own
     pn.infer(pn.generators.grid(19))
+    dense = pn.Network()  # one clique that is large enough to be shared among threads
+    dense.add_variables(range(26), ["off", "on"])
+    dense.add_factors(combinations(range(26), 2), [[2, 1], [1, 2]])
+    pn.infer(dense)
 
 
 def compare(name: str, net: pn.Network) -> dict | None:
