@@ -52,8 +52,9 @@ def jobs(net, evidence, folder: Path) -> dict:
     }
     for suffix in ("net", "bifxml", "xdsl", "uai"):
         gum.saveBN(peer, path := str(folder / f"network.{suffix}"))
+        dialect = "agrum" if suffix == "uai" else None
         found[f"read .{suffix}"] = (
-            lambda path=path: pn.load(path) and None,
+            lambda path=path, dialect=dialect: pn.load(path, dialect=dialect) and None,
             lambda path=path: gum.loadBN(path) and None,
         )
     return found

@@ -16,7 +16,7 @@ from ..api.network import Network
 from ..errors import OptionError, TooLarge
 from ..model.gates import NoisyOr, Parity
 from ..model.likelihoods import Likelihoods
-from ..model.network import check_size
+from ..model.network import MAX_ENTRIES, check_size
 from ..model.variables import MAX_EXPANDED
 from ..numerics.arrays import Floats, Ints
 
@@ -273,11 +273,14 @@ def _with_random_tables(
     net = Network(name)
     labels = [str(state) for state in range(states)]
     entries = 0
+    checked = 0.0  # entries; asking the system for its memory takes far longer than adding a variable
     for variable, parents in families:
         if int(states) ** (len(parents) + 1) > MAX_EXPANDED:
             raise TooLarge(f"{variable}: a table with {len(parents)} parents of {states} states is too large")
         entries += int(states) ** (len(parents) + 1)
-        check_size(name, len(net), entries)
+        if entries > checked:
+            check_size(name, len(net), entries)
+            checked = min(1.1 * entries, MAX_ENTRIES)
         table = 1 - rng.random([states] * (len(parents) + 1))  # never 0, so no evidence is impossible
         net.add(variable, labels, parents, table / table.sum(axis=-1, keepdims=True))
     return net

@@ -9,7 +9,7 @@ from ..model.frozen import Model
 from ..model.separation import distinct_numbers
 from ..options import TASKS, Settings
 
-_REUSES = 30  # how many queries a plan made without evidence is assumed to serve
+_REUSES = 75  # how many queries a plan made without evidence is assumed to serve
 _COPIES_ON_TASKS = 4  # of a message: the sender's, the one that travels, the receiver's, and the result's
 
 APPROXIMATE = 'use the methods "join-graph" and "loopy", which give approximate answers in little memory'

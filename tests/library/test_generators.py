@@ -76,3 +76,11 @@ def test_toy_qmr():
 def test_bad_arguments_are_named(name, arguments):
     with pytest.raises(pn.OptionError, match=f"{next(iter(arguments))} must be"):
         getattr(generators, name)(**arguments)
+
+
+def test_a_large_network_asks_for_the_free_memory_only_now_and_then(monkeypatch):
+    asked = []
+    monkeypatch.setattr("pearlnet.system.memory._SLIGHT", 0)
+    monkeypatch.setattr("pearlnet.system.memory.free_memory", lambda: asked.append(True) or 1e12)
+    assert len(pn.generators.polytree(5000)) == 5000
+    assert 0 < len(asked) < 200
