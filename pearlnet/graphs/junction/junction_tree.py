@@ -1,5 +1,6 @@
 """The junction tree: moralise, triangulate, and join the cliques."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -213,5 +214,5 @@ def join_cliques(
 def _offsets(cells: float, entries: float) -> float:
     """About how many an operand with so many cells needs, in a clique of so many entries."""
     if entries <= _UNCUT:
-        return cells + entries**0.5
+        return cells + math.sqrt(entries)
     return (cells if cells < _IN_A_BLOCK else _IN_A_BLOCK) + _OFFSETS_IF_CUT + entries / _SHELF
