@@ -133,12 +133,12 @@ class Answer(Mapping[str, Belief]):
 
     @property
     def cutset(self) -> tuple[str, ...] | None:
-        """For "cutset": the variables conditioned on. Observed ones cut their loops without being listed."""
+        """For "cutset" or a tree in parts: the variables conditioned on, other than those observed."""
         return self.details.get("cutset")
 
     @property
     def cutset_weights(self) -> Mapping[tuple[str, ...], float] | None:
-        """For "cutset": P(c | e) for each instantiation c, as a ``Factor`` that prints as a table."""
+        """With a ``cutset``: P(c | e) for each instantiation c, as a ``Factor`` that prints as a table."""
         return self.details.get("cutset_weights")
 
     @property

@@ -17,8 +17,11 @@ from ..compiled.exact import ExactSolver
 from ..errors import OptionError
 from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import NO_PEER, Wiring
+from ..graphs.junction.junction_tree import fixed_states
+from ..graphs.junction.min_fill import eliminate
 from ..model.clash import impossible
-from ..model.evidence import Evidence, all_weights, check_evidence
+from ..model.evidence import Evidence, Findings, all_weights, check_evidence
+from ..model.frozen import Model
 from ..model.network import BaseNetwork, frozen
 from ..model.pruning import needed_for
 from ..model.separation import Names, numbers_of
@@ -35,7 +38,8 @@ from ..system.collector import collecting_rarely
 from ..system.memory import within_memory
 from .loopy_most_probable import loopy_most_probable, settings_for
 from .summing_out import summed_onto
-from .tree_runs import tree_runs
+from .tree_runs import TreeRuns, tree_runs
+from .tree_solver import narrowed_if_large
 
 _ADVICE = 'observe more variables, or use the method "loopy", which is approximate'
 
@@ -80,30 +84,55 @@ def most_probable(
             raise OptionError('the method "loopy" cannot sum some variables out, so it takes no variables')
         return MostProbable(*loopy_most_probable(model, settings, check_evidence(model, evidence)))
     if variables is None:
-        findings = left = check_evidence(model, evidence)
-        families = model.expanded
+        findings = check_evidence(model, evidence)
+        best = _of_every_variable(model, findings, settings)
     else:
         names = [model.names[v] for v in numbers_of(model, variables)]
         if not names:
             raise OptionError("variables is empty; leave it out to get the state of every variable")
         model, findings = needed_for(net, evidence, names)
-        families, left = summed_onto(model, settings, findings, set(numbers_of(model, names)))
-    advice = _ADVICE if variables is None else "observe more variables, or ask about fewer"
+        best = _of_some_variables(model, findings, settings, names)
+    if best is None:
+        raise impossible(model, findings)
+    return best
+
+
+def _of_every_variable(model: Model, findings: Findings, settings: Settings) -> MostProbable | None:
+    families = model.expanded
+    found = eliminate(families, fixed_states(families, findings))
+    part = narrowed_if_large(model, families, findings, found)
+    if part is None:
+        return _best_of(tree_runs(model, families, findings, settings, advice=_ADVICE, found=found), settings)
+    left, log_weight = part.findings(findings)
+    best = _best_of(tree_runs(part.model, part.model.expanded, left, settings, advice=_ADVICE), settings)
+    return best and MostProbable(best.states, best.log_probability + log_weight)
+
+
+def _of_some_variables(
+    model: Model, findings: Findings, settings: Settings, names: list[str]
+) -> MostProbable | None:
+    families, left = summed_onto(model, settings, findings, set(numbers_of(model, names)))
+    runs = tree_runs(model, families, left, settings, advice="observe more variables, or ask about fewer")
+    best = _best_of(runs, settings)
+    return best and MostProbable({name: best.states[name] for name in names}, best.log_probability)
+
+
+def _best_of(runs: TreeRuns, settings: Settings) -> MostProbable | None:
+    """The best joint state that any part of a tree has, or None if all are impossible."""
     log_probability = -math.inf
-    for graph, known, log_weight in tree_runs(model, families, left, settings, advice=advice):
+    for graph, known, log_weight in runs:
+        model = graph.model
         weights, log_scale = all_weights(model, known)
         found, logs = _max_product(graph, weights, settings)
-        log = math.fsum(logs.tolist()) + log_scale + families.log_scale + log_weight
+        log = math.fsum(logs.tolist()) + log_scale + graph.families.log_scale + log_weight
         if log > log_probability:
             states = found
             log_probability = log
     if log_probability == -math.inf:
-        raise impossible(model, findings)
+        return None
     labels = {
         variable.name: variable.states[state] for variable, state in zip(model.variables, states, strict=True)
     }
-    if variables is not None:
-        labels = {name: labels[name] for name in names}
     return MostProbable(labels, log_probability)
 
 

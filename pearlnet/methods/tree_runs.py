@@ -13,7 +13,7 @@ from ..errors import ImpossibleEvidence
 from ..graphs.clusters import ClusterGraph
 from ..graphs.junction.conditioned_tree import ConditionedTree, duration
 from ..graphs.junction.junction_tree import fixed_states
-from ..graphs.junction.min_fill import eliminate
+from ..graphs.junction.min_fill import Elimination, eliminate
 from ..model.evidence import Findings, all_weights
 from ..model.frozen import Families, Model
 from ..model.support import GaveUp, NoState, Support
@@ -94,15 +94,21 @@ class TreeRuns:
 
 
 def tree_runs(
-    model: Model, families: Families, findings: Findings, settings: Settings, *, advice: str
+    model: Model,
+    families: Families,
+    findings: Findings,
+    settings: Settings,
+    *,
+    advice: str,
+    found: Elimination | None = None,
 ) -> TreeRuns:
-    """The runs of a tree for these tables: just one, if it fits."""
+    """The runs of a tree for these tables: just one, if it fits. Its search may start from ``found``."""
     fixed = fixed_states(families, findings)
     tree = ConditionedTree(
         model,
         families,
         fixed,
-        eliminate(families, fixed),
+        found or eliminate(families, fixed),
         max_memory=settings.max_memory,
         max_seconds=settings.max_seconds,
         advice=advice,

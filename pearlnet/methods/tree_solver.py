@@ -12,10 +12,10 @@ from ..errors import ImpossibleEvidence
 from ..graphs.junction.conditioned_tree import ConditionedTree
 from ..graphs.junction.given_order import elimination_from
 from ..graphs.junction.junction_tree import fixed_states
-from ..graphs.junction.min_fill import eliminate
+from ..graphs.junction.min_fill import Elimination, eliminate
 from ..model.clash import impossible
 from ..model.evidence import Findings
-from ..model.frozen import Model
+from ..model.frozen import Families, Model
 from ..model.narrowing import Narrowed, narrowed
 from ..model.separation import distinct_numbers
 from ..numerics.packing import pack
@@ -43,11 +43,8 @@ def tree_solver(
         )
     else:
         found = eliminate(families, fixed)
-        least = _NARROWED_FOR_ANY_FROM if findings is None else _NARROWED_FROM
-        if narrow and found.entries > max(least, _ENTRIES_PER_LINK * len(families.scope)):
-            steps = min(_STEPS_PER_ENTRY * found.entries, _MOST_STEPS)
-            if part := narrowed(model, findings or {}, steps):
-                return NarrowedSolver(part, settings, findings)
+        if narrow and (part := narrowed_if_large(model, families, findings, found)):
+            return NarrowedSolver(part, settings, findings)
     tree = ConditionedTree(
         model,
         families,
@@ -63,6 +60,16 @@ def tree_solver(
     from .tree_runs import ConditionedSolver
 
     return ConditionedSolver(tree, settings)
+
+
+def narrowed_if_large(
+    model: Model, families: Families, findings: Findings | None, found: Elimination
+) -> Narrowed | None:
+    """The model without its impossible states, if it has some and the tree is large enough to gain."""
+    least = _NARROWED_FOR_ANY_FROM if findings is None else _NARROWED_FROM
+    if found.entries <= max(least, _ENTRIES_PER_LINK * len(families.scope)):
+        return None
+    return narrowed(model, findings or {}, min(_STEPS_PER_ENTRY * found.entries, _MOST_STEPS))
 
 
 def solve_for(solver: Solver, findings: Findings, only: int | None) -> Answer:

@@ -80,7 +80,7 @@ def test_one_plan_serves_any_evidence(narrowing, max_memory):
                 )
 
 
-def test_the_most_probable_state_is_found_in_parts():
+def test_the_most_probable_state_is_found_in_parts(narrowing):
     calls = []
     for seed in range(30):
         net, evidence = problem(seed, zeros=0.15)
@@ -93,6 +93,19 @@ def test_the_most_probable_state_is_found_in_parts():
         assert best.probability == pytest.approx(joint.max())
         assert joint[tuple(net[name].index(best.states[name]) for name in net)] == pytest.approx(joint.max())
     assert sum(done == 0 for done, _ in calls) > 15
+
+
+def test_the_most_probable_state_of_a_narrowed_tree_matches_enumeration(narrowing):
+    for seed in range(60):
+        net, evidence = problem(seed)
+        joint = oracle.joint(net, evidence)
+        if not joint.any():
+            with pytest.raises(pn.ImpossibleEvidence, match="the evidence is impossible"):
+                pn.most_probable(net, evidence)
+            continue
+        best = pn.most_probable(net, evidence)
+        assert best.probability == pytest.approx(joint.max())
+        assert joint[tuple(net[name].index(best.states[name]) for name in net)] == pytest.approx(joint.max())
 
 
 def test_the_most_probable_state_of_some_variables_is_found_in_parts():
@@ -123,13 +136,15 @@ def test_impossible_instantiations_are_not_run(monkeypatch):
     assert passed_over
 
 
-def test_families_are_found_in_parts_too(monkeypatch):
+def test_families_are_found_in_parts_too(monkeypatch, caplog):
     net = pn.generators.grid(4)
     expected = pn.infer(net)
     result = pn.infer(net, max_memory=3000)
-    monkeypatch.setitem(pn.options.DEFAULTS, "max_memory", 3000)
+    monkeypatch.setattr(pn.options.Settings, "max_memory", 3000)
+    monkeypatch.setattr(tree_runs, "_LONG_WAIT", 0)
     for name in net:
         np.testing.assert_allclose(result.family(name), expected.family(name), atol=1e-12)
+    assert "parts, which may take" in caplog.text
 
 
 def test_a_result_found_in_parts_has_weights_progress_and_explanations():
@@ -180,6 +195,9 @@ def test_evidence_narrows_a_tree_that_would_be_hopeless():
     assert result.log_evidence == pytest.approx(expected.log_evidence)
     for name in net:
         assert {state: p for state, p in result[name].items() if p} == pytest.approx(dict(expected[name]))
+    best = pn.most_probable(net, evidence, max_seconds=0)
+    assert best.states == pn.most_probable(small).states
+    assert best.log_probability == pytest.approx(pn.most_probable(small).log_probability)
 
 
 def test_only_a_long_wait_is_refused_and_the_refusal_says_how_long():
