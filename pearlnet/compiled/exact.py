@@ -280,9 +280,10 @@ def solve_in_lanes(
     rows = reals(beliefs)
     for first in range(0, len(log_totals), count):
         cases = min(count, len(log_totals) - first)
-        for lane in range(cases if start == 0 else 0):
-            for state in range(states):
-                raw[evidence_at[state] * count + lane] = rows[(first + lane) * states + state]
+        if start == 0:
+            for lane in range(cases):
+                for state in range(states):
+                    raw[evidence_at[state] * count + lane] = rows[(first + lane) * states + state]
         for visit in range(start, stop):
             if visit % _VISITS_PER_LOOK == _VISITS_PER_LOOK - 1 and abandoned():
                 return
@@ -297,10 +298,11 @@ def solve_in_lanes(
             for slot in range(first_slot + lo, first_slot + hi):
                 source = out[cell_at[slot] - cell_at[first_slot] :]
                 copy(inboxes[target[slot] :], source, 0, cell_at[slot + 1] - cell_at[slot])
-        for lane in range(cases if stop == 2 * vertices else 0):
-            for state in range(states):
-                rows[(first + lane) * states + state] = raw[(cells + state) * count + lane]
-            log_totals[first + lane] = _log_product(reals(memory)[lane:], vertices, count)
+        if stop == 2 * vertices:
+            for lane in range(cases):
+                for state in range(states):
+                    rows[(first + lane) * states + state] = raw[(cells + state) * count + lane]
+                log_totals[first + lane] = _log_product(reals(memory)[lane:], vertices, count)
 
 
 def _visited(walk: Cells, visit: int, vertices: int) -> int:

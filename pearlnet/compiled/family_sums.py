@@ -113,7 +113,9 @@ def _add(
         own_weights = weights[first * len(wiring.evidence_at) :]
         solve_in_lanes(wiring, table_at, tables, memory, own_weights, group, (0, 2 * len(wiring.walk), True))
         for lane in range(len(group)):
-            for i in range(listeners if group[lane] > -math.inf else 0):
+            if group[lane] == -math.inf:
+                continue
+            for i in range(listeners):
                 heard = inboxes[heard_at[i] * count + lane :]
                 own = reals(sums)[rows[(first + lane) * listeners + i] * at[listeners] + at[i] :]
                 for cell in range(at[i + 1] - at[i]):

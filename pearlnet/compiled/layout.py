@@ -11,7 +11,7 @@ import numpy as np
 
 from ..graphs.graph import Graph
 from ..graphs.schedules import Turns
-from ..numerics.arrays import Floats, Ints, aligned, ranges, starts
+from ..numerics.arrays import Floats, Ints, aligned, ranges, starts, starts_of
 from ..numerics.cells import LANES
 from ..rules.spec import AT, FIRST_PARENT, RULE, SLOTS, SPARSE, VARIABLE
 
@@ -132,7 +132,7 @@ def bundled_layout(graph: Graph, turns: Turns) -> Layout:
     sending = graph.cells_of(graph.ports)
     route[place[sending]] = place[graph.route[sending]]
     spec = np.frombuffer(bytearray().join(spec for spec, _, _ in kinds), np.int64)
-    spec_at = starts(np.array([len(spec) // 8 for spec, _, _ in kinds]))
+    spec_at = starts_of(len(spec) // 8 for spec, _, _ in kinds)
     units = _units(spec_at[kind], table_start[holder], cell_start, widths, table_sizes + 8 * cell_sizes)
     scratch = LANES * (1 + wiring.widest + wiring.work)
     return Layout(spec, tables, units, (lane == 0).astype(np.int64), place, route, scratch, wiring.widest)

@@ -4,6 +4,8 @@ Each runs a round for every place in ``residuals``, or until a residual is under
 returns how many it ran.
 """
 
+from typing import NamedTuple
+
 from ..graphs.graph import Wiring
 from ..graphs.schedules import ResidualQueue
 from ..numerics import jit
@@ -14,6 +16,17 @@ from ..rules.damping import QUEUEING, pass_faint, remaining_change, revise
 from ..rules.firing import fire_on_a_loop
 from ..rules.spec import AT, FIRST_CHILD, SLOTS, slot_starts
 from .layout import CELL, COLUMNS, HI, LO, SPEC, TABLE, WIDTH, Buffers, Layout
+
+
+class _Round(NamedTuple):
+    """What all the turns of a round have in common."""
+
+    specs: Cells
+    route: Cells
+    arriving: Cells
+    memory: Cells  #: of adaptive damping
+    widest: int
+    damping: float
 
 
 @jit.Kernel
@@ -28,7 +41,7 @@ def follow_turns(
     to_hear = reals(buffers.arriving)
     for done in range(len(residuals)):
         residual = 0.0
-        common = (
+        common = _Round(
             ints(layout.spec),
             ints(layout.route),
             to_hear,
@@ -66,7 +79,7 @@ def follow_residuals(
     A round is as many messages as there are directed edges. ``layout.units`` is overwritten.
     """
     inbox = buffers.inbox
-    common = (
+    common = _Round(
         ints(layout.spec),
         ints(layout.route),
         reals(inbox),
@@ -117,7 +130,7 @@ def follow_residuals(
 @jit.inlined
 def _send(
     turn: Cells,
-    common: tuple[Cells, Cells, Cells, Cells, int, float],
+    common: _Round,
     tables: Cells,
     inbox: Cells,
     sent: Cells,

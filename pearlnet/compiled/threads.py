@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from queue import SimpleQueue
 
 from ..numerics.cells import LANES
 from ..numerics.interrupts import interruptibly, on_helpers
@@ -37,6 +36,7 @@ def in_parallel(work: Callable[[int, int], None], items: int, steps_each: float,
 def in_lockstep(work: Callable[[int], None], size: int) -> Iterator[Callable[[], None]]:
     """Gives a function that runs ``work(0)`` to ``work(size - 1)`` side by side, the first on this thread."""
     from concurrent.futures import ThreadPoolExecutor  # slow to import, for a short job
+    from queue import SimpleQueue
 
     orders: SimpleQueue[int] = SimpleQueue()  # several times quicker than a future for each
     outcomes: SimpleQueue[Exception | None] = SimpleQueue()

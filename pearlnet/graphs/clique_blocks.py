@@ -1,5 +1,7 @@
 """Planning how the clique rule visits one cluster: its blocks, and where they lie in its operands."""
 
+import math
+
 import numpy as np
 
 from ..numerics.arrays import Ints
@@ -36,6 +38,17 @@ _LONG = 32768
 _SHORTEST = 32  # will do, if the next axis alone would make the block too long
 _CACHED = 2048
 _SHELF = 512  # a shelf takes axes until it has this many blocks
+
+_USUAL_PLACES = 512  # cells of one operand in a block
+_USUAL_OFFSETS = 400  # of one operand, for the blocks on a shelf and for its product
+
+
+def usual_offsets(cells: float, entries: float) -> float:
+    """About how many offsets an operand with so many cells needs, in a cluster of so many entries."""
+    if entries <= _UNCUT:
+        return cells + math.sqrt(entries)
+    shelves = entries / (_SHORT * _SHELF)
+    return (cells if cells < _USUAL_PLACES else _USUAL_PLACES) + _USUAL_OFFSETS + shelves
 
 
 def spec_room(cards: Ints, variables: Ints, operands: int) -> int:
@@ -137,14 +150,15 @@ def _lay_out(spec: Cells, memory: Ints, axes: int, operands: int) -> int:
         record[BELOW] = slot_bits(j, min(j + 1, spec[SLOTS]))
         record[RECORD + FIRST] = record[FIRST] + size
         end += size
-    for j in range(operands if block != every else 0):
-        own = strides[j * (axes + 1) :]
-        records[j * RECORD + OFFSETS] = end
-        end += list_offsets(spec[end:], 0, own, states, every - block - shelf)
-        end += list_offsets(spec[end:], 0, own, states, shelf)
-        for _ in range(LANES - 1):  # lanes that run past the end of the shelf repeat its first block
-            spec[end] = 0
-            end += 1
+    if block != every:
+        for j in range(operands):
+            own = strides[j * (axes + 1) :]
+            records[j * RECORD + OFFSETS] = end
+            end += list_offsets(spec[end:], 0, own, states, every - block - shelf)
+            end += list_offsets(spec[end:], 0, own, states, shelf)
+            for _ in range(LANES - 1):  # lanes that run past the end of the shelf repeat its first block
+                spec[end] = 0
+                end += 1
 
     choose_products(records, states, axes, scopes, operands, work)
     for j in range(operands, 2 * operands - 1):
@@ -175,9 +189,9 @@ def _choose_block(states: Cells, axes: int, scopes: Cells, operands: int, sizes:
                 least = affected
         entries = joint_states(states, block)
         cells += least * (states[best] - 1)
-        if (entries >= _SHORTEST and entries * states[best] > longest) or (
-            entries >= _SHORT and cells > _CACHED
-        ):
+        would_be_too_long = entries >= _SHORTEST and entries * states[best] > longest
+        would_leave_the_cache = entries >= _SHORT and cells > _CACHED
+        if would_be_too_long or would_leave_the_cache:
             break
         block += 1 << best
         for j in range(operands):

@@ -16,6 +16,9 @@ from ..rules.spec import CLIQUE, write_header
 from .clique_blocks import FREE, spec_room, write_tail
 from .graph import NO_PEER, Graph, Wiring, wire
 
+_STEPS_PER_VARIABLE = 60
+_ENTRIES_PER_STEP = 10  # of laying a clique out, which lists its blocks and not its entries
+
 
 class Clusters(NamedTuple):
     """Which clusters there are, and how they are joined.
@@ -55,7 +58,14 @@ class ClusterGraph(Graph):
         jit.expect(steps, _build)
         wiring, self._scope_at, self._scope = interruptibly(
             steps + entries / _ENTRIES_PER_STEP,
-            lambda: _build.run(*families[:4], *clusters, len(model.variables)),
+            lambda: _build.run(
+                families.cards,
+                families.scope_at,
+                families.scope,
+                families.table_at,
+                clusters,
+                len(model.variables),
+            ),
         )
         super().__init__(model, families, wiring, np.zeros(len(wiring.spec_at), np.int64))
 
@@ -111,66 +121,107 @@ class ClusterGraph(Graph):
         return self.families.tables  # read in place, by strides: a clique's tables are never copied
 
 
-_STEPS_PER_VARIABLE = 60
-_ENTRIES_PER_STEP = 10  # of laying a clique out, which lists its blocks and not its entries
+class _Slots(NamedTuple):
+    """The slots of all the clusters. Slot s ranges over ``over[over_at[s]:over_at[s + 1]]``."""
+
+    slot_at: Ints  #: by cluster: its first slot
+    evidence_slots: Ints  #: by cluster: how many of its slots take evidence
+    parents: Ints  #: by cluster: how many of its slots lead to a parent
+    peer: Ints
+    sizes: Ints
+    over_at: Ints
+    over: Ints
+    evidence_slot_of: Ints  #: by variable
 
 
 @jit.Kernel
 def _build(
-    cards: Ints,
-    family_at: Ints,
-    family: Ints,
-    table_at: Ints,
-    scope_at: Ints,
-    scope: Ints,
-    parent: Ints,
-    child: Ints,
-    shared_at: Ints,
-    shared: Ints,
-    home: Ints,
-    evidence_home: Ints,
-    fixed: Ints,
-    visible: int,
+    cards: Ints, family_at: Ints, family: Ints, table_at: Ints, tree: Clusters, visible: int
 ) -> tuple[Wiring, Ints, Ints]:
-    """The wiring, and the variables of each slot."""
+    """The wiring, and the variables of each slot. Only the first ``visible`` variables take evidence."""
+    slots = _list_slots(cards, tree, visible)
+    slot_at = slots.slot_at
+    scope_at = tree.scope_at
     clusters = len(scope_at) - 1
-    edges = len(parent)
+    held_at, held, _ = _group(tree.home, clusters)
+    room = 0
+    for c in range(clusters):
+        operands = slot_at[c + 1] - slot_at[c] + held_at[c + 1] - held_at[c]
+        room += spec_room(cards, tree.scope[scope_at[c] : scope_at[c + 1]], operands)
+    spec = np.empty(room, np.int64)
+    spec_at = np.zeros(clusters + 1, np.int64)
+    axis_of = np.zeros(len(cards), np.int64)
+    for c in range(clusters):
+        own = spec[spec_at[c] :]
+        first = slot_at[c]
+        last = slot_at[c + 1]
+        write_header(own, CLIQUE, slots.evidence_slots[c], slots.parents[c], slots.sizes[first:last])
+        variables = tree.scope[scope_at[c] : scope_at[c + 1]]
+        tables = held[held_at[c] : held_at[c + 1]]
+        length = write_tail(
+            own,
+            cards,
+            tree.fixed,
+            variables,
+            axis_of,
+            slots.over_at[first:],
+            slots.over,
+            tables,
+            family_at,
+            family,
+            table_at,
+        )
+        spec_at[c + 1] = spec_at[c] + length
+    used = spec[: spec_at[clusters]].copy()  # so that the spare room is given back
+    wiring = wire(used, spec_at, slot_at, slots.peer, slots.evidence_slot_of, cards)
+    return wiring, slots.over_at, slots.over
 
-    # List the blank evidence slots, the variables' own, and the ports to children and to parents; then sort.
-    holder = np.zeros(clusters + visible + 2 * edges, np.int64)
-    carries = clusters + visible
+
+def _list_slots(cards: Ints, tree: Clusters, visible: int) -> _Slots:
+    """Every slot that there could be is an *item*, and the items are sorted by the cluster that holds them.
+
+    They are a blank evidence slot for each cluster, one for each variable, the ports to children, and the
+    ports to parents. A cluster needs its blank slot only if it takes no variable's evidence.
+    """
+    clusters = len(tree.scope_at) - 1
+    edges = len(tree.parent)
+    fixed = tree.fixed
+    shared_at = tree.shared_at
+    first_port = clusters + visible
+    nobody = clusters
+    holder = np.zeros(first_port + 2 * edges, np.int64)
     evidence_slots = np.zeros(clusters, np.int64)
     parents = np.zeros(clusters, np.int64)
     for v in range(visible):
-        holder[clusters + v] = evidence_home[v] if fixed[v] == FREE else clusters
+        holder[clusters + v] = tree.evidence_home[v] if fixed[v] == FREE else nobody
         if fixed[v] == FREE:
-            evidence_slots[evidence_home[v]] += 1
+            evidence_slots[tree.evidence_home[v]] += 1
     for c in range(clusters):
-        holder[c] = clusters if evidence_slots[c] else c
+        holder[c] = nobody if evidence_slots[c] else c
         evidence_slots[c] = max(evidence_slots[c], 1)
     for e in range(edges):
-        holder[carries + e] = parent[e]
-        holder[carries + edges + e] = child[e]
-        parents[child[e]] += 1
-    slot_at, listed, slot_of = _group(holder, clusters)
+        holder[first_port + e] = tree.parent[e]
+        holder[first_port + edges + e] = tree.child[e]
+        parents[tree.child[e]] += 1
+    slot_at, item_of, slot_of = _group(holder, clusters)
 
     slots = slot_at[clusters]
     peer = np.zeros(slots, np.int64)
     sizes = np.zeros(slots, np.int64)
     over_at = np.zeros(slots + 1, np.int64)
-    over = np.zeros(visible + 2 * len(shared), np.int64)
+    over = np.zeros(visible + 2 * len(tree.shared), np.int64)
     evidence_slot_of = np.zeros(visible, np.int64)
     for v in range(visible):
         evidence_slot_of[v] = slot_of[clusters + v] if fixed[v] == FREE else NO_PEER
     for slot in range(slots):
-        item = listed[slot]
+        item = item_of[slot]
         end = over_at[slot]
         peer[slot] = NO_PEER
-        if item >= carries:
-            peer[slot] = slot_of[item + edges if item < carries + edges else item - edges]
-            e = (item - carries) % edges
+        if item >= first_port:
+            peer[slot] = slot_of[item + edges if item < first_port + edges else item - edges]
+            e = (item - first_port) % edges
             for i in range(shared_at[e], shared_at[e + 1]):
-                over[end] = shared[i]
+                over[end] = tree.shared[i]
                 end += 1
         elif item >= clusters:
             over[end] = item - clusters
@@ -179,28 +230,7 @@ def _build(
         sizes[slot] = 1
         for i in range(over_at[slot], end):
             sizes[slot] *= cards[over[i]]
-
-    held_at, held, _ = _group(home, clusters)
-    room = 0
-    for c in range(clusters):
-        operands = slot_at[c + 1] - slot_at[c] + held_at[c + 1] - held_at[c]
-        room += spec_room(cards, scope[scope_at[c] : scope_at[c + 1]], operands)
-    spec = np.empty(room, np.int64)
-    spec_at = np.zeros(clusters + 1, np.int64)
-    axis_of = np.zeros(len(cards), np.int64)
-    for c in range(clusters):
-        own = spec[spec_at[c] :]
-        first = slot_at[c]
-        last = slot_at[c + 1]
-        write_header(own, CLIQUE, evidence_slots[c], parents[c], sizes[first:last])
-        variables = scope[scope_at[c] : scope_at[c + 1]]
-        tables = held[held_at[c] : held_at[c + 1]]
-        length = write_tail(
-            own, cards, fixed, variables, axis_of, over_at[first:], over, tables, family_at, family, table_at
-        )
-        spec_at[c + 1] = spec_at[c] + length
-    used = spec[: spec_at[clusters]].copy()  # so that the spare room is given back
-    return wire(used, spec_at, slot_at, peer, evidence_slot_of, cards), over_at, over
+    return _Slots(slot_at, evidence_slots, parents, peer, sizes, over_at, over, evidence_slot_of)
 
 
 def _group(keys: Ints, groups: int) -> tuple[Ints, Ints, Ints]:

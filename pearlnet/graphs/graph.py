@@ -21,7 +21,7 @@ from ..rules.choice import SUM_PRODUCT
 from ..rules.firing import work_cells
 from ..rules.spec import AT, FIRST_CHILD, SLOTS
 
-NO_PEER = -1  # the peer of a slot that is an evidence slot
+NO_PEER = -1  # the peer of an evidence slot
 
 
 class Wiring(NamedTuple):
@@ -165,9 +165,8 @@ class Graph(ABC):
     @cached_property
     def _across(self) -> tuple[list[int], list[int]]:
         peer = self.wiring.peer
-        return np.where(
-            peer == NO_PEER, NO_PEER, self.wiring.owner[peer]
-        ).tolist(), self.wiring.slot_at.tolist()
+        across = np.where(peer == NO_PEER, NO_PEER, self.wiring.owner[peer])
+        return across.tolist(), self.wiring.slot_at.tolist()
 
     def find(self, label: Label, who_names: str) -> int:
         """The vertex of this name or, in a graph of clusters, the one that takes this variable's evidence."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..model.frozen import Families
-from ..numerics.arrays import Ints, starts
+from ..numerics.arrays import Ints, starts_of
 from .clique_blocks import FREE
 from .clusters import ClusterGraph
 
@@ -21,7 +21,7 @@ def with_listeners(graph: ClusterGraph, wanted: Sequence[int], families: Familie
     fixed = tree.fixed.tolist()
     scopes = [[v for v in graph.model.scopes[f] if fixed[v] == FREE] for f in wanted]
     heard = np.array([v for scope in scopes for v in scope], np.int64)
-    ends = starts(np.array([len(scope) for scope in scopes], np.int64))[1:]
+    ends = starts_of(map(len, scopes))[1:]
     home = tree.home.copy()
     home[list(wanted)] = _smallest_holders(graph, wanted, scopes)
     clusters = tree._replace(
@@ -60,7 +60,7 @@ def heard_cells(graph: ClusterGraph, wanted: Sequence[int]) -> tuple[Ints, Ints]
     """
     model = graph.model
     shapes = [[model.cards[v] for v in model.scopes[f]] for f in wanted]
-    at = starts(np.array([math.prod(shape) for shape in shapes], np.int64))
+    at = starts_of(map(math.prod, shapes))
     known = [slice(None) if state == FREE else state for state in graph.clusters.fixed.tolist()]
     cells = [
         np.arange(at[i], at[i + 1]).reshape(shapes[i])[tuple(known[v] for v in model.scopes[f])]

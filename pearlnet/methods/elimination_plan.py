@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import TooLarge
 from ..graphs.clique_blocks import FREE
-from ..graphs.junction.ordering import HOPELESS, best_elimination
+from ..graphs.junction.min_fill import HOPELESS
+from ..graphs.junction.ordering import best_elimination
 from ..model.frozen import Model
-from ..numerics.arrays import Ints
+from ..numerics.arrays import Ints, starts_of
 from ..system.memory import ADDRESSABLE, shortfall
 
 _SLOWNESS = 20  # of a Factor against a compiled clique, which justifies a longer search for an order
@@ -39,7 +39,7 @@ def choose_order(
     """A good order for the ``free`` variables, which are all that ``scopes`` hold, except the ``query``."""
     scopes = [*scopes, query]
     families = model.chained._replace(
-        scope_at=np.array([0, *accumulate(map(len, scopes))], np.int64),
+        scope_at=starts_of(map(len, scopes)),
         scope=np.array([v for scope in scopes for v in scope], np.int64),
     )
     fixed = np.zeros(len(families.cards), np.int64)

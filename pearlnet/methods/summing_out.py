@@ -5,12 +5,12 @@ one table, over the chosen variables next to it. That table, and not the whole j
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate
 
 import numpy as np
 
 from ..model.evidence import Findings
 from ..model.frozen import Families, Model
+from ..numerics.arrays import starts_of
 from ..numerics.packing import pack_logs
 from ..options import Settings
 from .elimination import Tables, sum_out
@@ -37,9 +37,9 @@ def summed_onto(
     logs = [factor.logs().ravel() for factor in left]
     peaks = [np.nan_to_num(table.max(), neginf=0.0) for table in logs]
     families = model.families._replace(
-        scope_at=np.array([0, *accumulate(len(factor.variables) for factor in left)], np.int64),
+        scope_at=starts_of(len(factor.variables) for factor in left),
         scope=np.array([numbers[name] for factor in left for name in factor.variables], np.int64),
-        table_at=np.array([0, *accumulate(map(len, logs))], np.int64),
+        table_at=starts_of(map(len, logs)),
         tables=pack_logs(np.concatenate([table - peak for table, peak in zip(logs, peaks, strict=True)])),
         log_scale=float(sum(peaks)),
         table_of=np.arange(len(left)),

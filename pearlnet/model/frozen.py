@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import OptionError, UnknownName, hint
-from ..numerics.arrays import Floats, Ints
+from ..numerics.arrays import Floats, Ints, starts_of
 from ..numerics.packing import pack
 from .labels import spell
 from .variables import Gate, Potential, Variable
@@ -135,11 +135,9 @@ class Model:
     @cached_property
     def expanded(self) -> Families:
         """``families`` with every gate written out in full; refuses a large one."""
-        return (
-            self._flatten(self.cards, self.scopes, self._written_out(self.gates))
-            if self.gates
-            else self.families
-        )
+        if not self.gates:
+            return self.families
+        return self._flatten(self.cards, self.scopes, self._written_out(self.gates))
 
     @cached_property
     def chained(self) -> Families:
@@ -214,7 +212,7 @@ class Model:
         tables += potentials
         for link in range(len(self.scopes), len(scopes)):
             tables.append(gated[link].ravel())
-        table_at = _starts(map(_SIZE, tables))
+        table_at = starts_of(map(_SIZE, tables))
         flat = np.frombuffer(bytearray().join(tables))  # type: ignore[arg-type]
         scale = None
         log_scale = 0.0
@@ -228,15 +226,10 @@ class Model:
             packed[table_at[f] : table_at[f + 1]] = table.ravel()
         return Families(
             np.array(cards, np.int64),
-            _starts(map(len, scopes)),
+            starts_of(map(len, scopes)),
             np.fromiter(chain.from_iterable(scopes), np.int64),
             table_at,
             packed,
             log_scale,
             table_of,
         )
-
-
-def _starts(sizes: Iterable[int]) -> Ints:
-    """Where things of these sizes start when laid end to end, and where the last one ends."""
-    return np.array([0, *accumulate(sizes)], np.int64)

@@ -1,5 +1,8 @@
 """The two array types that everything is stored in."""
 
+from collections.abc import Iterable
+from itertools import accumulate
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +15,11 @@ def starts(sizes: Ints) -> Ints:
     at = np.zeros(len(sizes) + 1, np.int64)
     np.add.accumulate(sizes, out=at[1:])
     return at
+
+
+def starts_of(sizes: Iterable[int]) -> Ints:
+    """``starts`` for sizes that are not in an array."""
+    return np.array([0, *accumulate(sizes)], np.int64)
 
 
 def ranges(first: Ints, sizes: Ints) -> Ints:

@@ -232,8 +232,9 @@ def contract(
     in_second = grid[LISTS + roles[2] * (rows + columns) :]
     is_summed = rows * columns > stop - start
     zero = number(out, 0.0)
-    for cell in range(start, stop if is_summed else start):
-        out[cell] = zero
+    if is_summed:
+        for cell in range(start, stop):
+            out[cell] = zero
     for row in range(rows):
         sums = out[in_out[row] :]
         left = first[in_first[row] :]

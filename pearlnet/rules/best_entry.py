@@ -114,8 +114,9 @@ def _reach(spec: Cells, cell: int, shelf: int, position: int, count: int) -> boo
     hits = 0
     for lane in range(count):
         place = cell - offsets[shelf] - offsets[tail[SHELVES] + position + lane]
-        for i in range(start, stop if places[start] <= place <= places[stop - 1] else start):
-            hits += places[i] == place
+        if places[start] <= place <= places[stop - 1]:
+            for i in range(start, stop):
+                hits += places[i] == place
     return hits > 0
 
 
@@ -154,7 +155,9 @@ def _best_term(grid: Cells, inside: Cells, stride: int, cell: int) -> tuple[int,
     peak = -1.0
     for row in range(rows):
         rest = cell - in_product[row]
-        for i in range(rows, each if in_product[rows] <= rest <= in_product[each - 1] else 0):
+        if not in_product[rows] <= rest <= in_product[each - 1]:
+            continue
+        for i in range(rows, each):
             if in_product[i] == rest:
                 left = in_left[row] + in_left[i]
                 right = in_right[row] + in_right[i]

@@ -152,7 +152,9 @@ def _go_down(spec: Cells, inside: Cells, wanted: int) -> None:
     fill(outside, 1.0, records[root * RECORD + FIRST], tail[CELLS])
     for j in range(root, tail[OPERANDS] - 1, -1):
         own = records[j * RECORD :]
-        for side in range(2 if own[BELOW] & wanted else 0):
+        if not own[BELOW] & wanted:
+            continue
+        for side in range(2):
             below = records[own[LEFT + side] * RECORD :]
             start = below[FIRST]
             stop = below[RECORD + FIRST]

@@ -3,7 +3,7 @@
 import csv
 import errno
 import os
-import shutil
+import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,8 +49,8 @@ def _swapped_in(target: Path) -> Iterator[BinaryIO]:
     draft = target.with_name(f".pearlnet-{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)  # first, so that a private file is never readable
+            if target.exists():  # first, so that a private file is never readable
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
             yield file
             file.flush()
             os.fsync(file.fileno())

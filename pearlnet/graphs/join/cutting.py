@@ -17,7 +17,8 @@ from ...model.frozen import Families
 from ...numerics import jit
 from ...numerics.arrays import Floats, Ints, starts
 from ..clique_blocks import FREE
-from ..junction.ordering import HOPELESS, best_elimination
+from ..junction.min_fill import HOPELESS
+from ..junction.ordering import best_elimination
 from .mini_buckets import Buckets, cut_buckets
 
 # Loopy beliefs may be right or far too sure. Each candidate mixes in one of these shares of uniform.

@@ -16,12 +16,12 @@ import numpy as np
 from ...errors import TooLarge
 from ...model.evidence import Findings
 from ...model.frozen import Model
-from ...numerics.arrays import Floats, Ints, starts
+from ...numerics.arrays import Floats, Ints, starts_of
 from ...system.memory import memory_size, shortfall
 from ..clusters import ClusterGraph, Clusters
 from ..graph import Graph
 from ..junction.junction_tree import fixed_states
-from ..junction.ordering import HOPELESS
+from ..junction.min_fill import HOPELESS
 from .cutting import choose_buckets
 from .mini_buckets import NOWHERE, Buckets
 
@@ -155,4 +155,4 @@ def _flatten(scopes: Sequence[set[int]], step_of: Ints) -> tuple[Ints, Ints]:
     """Scopes end to end. One order of axes everywhere keeps neighbouring entries together."""
     key = step_of.tolist().__getitem__
     variables = [v for scope in scopes for v in sorted(scope, key=key, reverse=True)]
-    return starts(np.array(list(map(len, scopes)), np.int64)), np.array(variables, np.int64)
+    return starts_of(map(len, scopes)), np.array(variables, np.int64)

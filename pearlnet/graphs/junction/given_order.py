@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain
+from itertools import chain
 
 import numpy as np
 
 from ...model.frozen import Families
-from ...numerics.arrays import Ints
+from ...numerics.arrays import Ints, starts_of
 from ..clique_blocks import FREE
-from .ordering import HOPELESS, Elimination, best_elimination
+from .min_fill import HOPELESS, Elimination
+from .ordering import best_elimination
 
 
 def elimination_from(
@@ -41,7 +42,7 @@ def elimination_from(
     gone = fixed.copy()
     gone[first] = 0
     rest = best_elimination(remaining, gone, uses=uses, useless=useless)
-    around_at = _ints(accumulate(map(len, arounds), initial=0))
+    around_at = starts_of(map(len, arounds))
     return Elimination(
         np.concatenate([first, rest.order]),
         np.concatenate([around_at[:-1], around_at[-1] + rest.around_at]),

@@ -1,6 +1,5 @@
 """The junction tree: moralise, triangulate, and join the cliques."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,19 +9,15 @@ from ...errors import TooLarge
 from ...model.evidence import Findings
 from ...model.frozen import Families, Model
 from ...numerics import jit
-from ...numerics.arrays import Ints
+from ...numerics.arrays import Floats, Ints
 from ...system.memory import memory_size, shortfall
-from ..clique_blocks import FREE
+from ..clique_blocks import FREE, usual_offsets
 from ..clusters import ClusterGraph, Clusters
 from .given_order import elimination_from
-from .ordering import HOPELESS, Elimination
+from .min_fill import HOPELESS, Elimination
 
 BEYOND_REACH = 1000  # times as many entries as would do; a long search gains less than that
 _STEPS_PER_LINK = 5
-_SHELF = 2**16  # entries, at the least
-_UNCUT = 4096  # the most entries of a clique that is one block
-_IN_A_BLOCK = 512  # cells of one operand, usually
-_OFFSETS_IF_CUT = 400  # of one operand, for the blocks on a shelf and for its product
 _BLOCKS_AT_WORK = 2**17  # cells, at the most
 _OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
 
@@ -102,10 +97,22 @@ def sized_tree(families: Families, fixed: Ints, found: Elimination, advice: str 
     if found.entries >= HOPELESS:
         raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries; {advice}")
     jit.expect(_STEPS_PER_LINK * (len(families.scope) + len(found.around)), join_cliques)
-    clusters, carried, widest, offsets = join_cliques.run(*families[:3], fixed, *found[:3])
+    clusters, carried, widest, offsets = join_cliques.run(
+        families.cards, families.scope_at, families.scope, fixed, found.order, found.around_at, found.around
+    )
     work = 3 * widest + min(found.entries / 2, _BLOCKS_AT_WORK)
     besides = 2 * len(fixed) + work + offsets
     return SizedTree(clusters, found.entries, 8 * 2 * carried, 8 * besides)
+
+
+class _Edges(NamedTuple):
+    """As in ``Clusters``, and the size of each separator."""
+
+    parent: Ints
+    child: Ints
+    shared_at: Ints
+    shared: Ints
+    sizes: Floats
 
 
 @jit.Kernel
@@ -115,32 +122,89 @@ def join_cliques(
     """The tree of an elimination; the total size of its separators, and the most at any one clique; and
     about how many offsets the cliques need for their operands.
 
-    A variable's clique hangs from that of its first-eliminated neighbour, and takes that one's place
-    if it holds all of it. A table with every variable fixed is a constant, and gets a cluster of its own.
+    A table goes to the clique of its first-eliminated variable. One with every variable fixed is a
+    constant, and gets an empty cluster of its own.
     """
     steps = len(order)
     families = len(family_at) - 1
     step_of = np.zeros(len(cards), np.int64)
-    cluster_of = np.zeros(steps, np.int64)
     for k in range(steps):
         step_of[order[k]] = k
-    largest = np.zeros(steps, np.int64)
+    cluster_of, made_at, edges = _hang_cliques(cards, step_of, around_at, around)
+    clusters = len(made_at)
+    scope_at = np.zeros(clusters + families + 1, np.int64)
+    scope = np.zeros(len(around) + steps, np.int64)
+    sizes = np.zeros(clusters + families)
+    evidence_home = np.zeros(len(cards), np.int64)  # the smallest clique that has the variable
+    home_size = np.zeros(len(cards))
+    for c in range(clusters):
+        k = made_at[c]
+        neighbours = around_at[k + 1] - around_at[k]
+        scope_at[c + 1] = scope_at[c] + neighbours + 1
+        size = 1.0
+        for i in range(neighbours + 1):
+            v = around[around_at[k] + i] if i < neighbours else order[k]
+            scope[scope_at[c] + i] = v
+            size *= cards[v]
+        sizes[c] = size
+        for v in scope[scope_at[c] : scope_at[c + 1]]:
+            if home_size[v] == 0.0 or size < home_size[v]:
+                evidence_home[v] = c
+                home_size[v] = size
+
+    carried, widest, offsets = _weigh_separators(edges, sizes)
+    for v in range(len(cards)):
+        offsets += usual_offsets(1.0 * cards[v], home_size[v])
+    home = np.zeros(families, np.int64)
+    for f in range(families):
+        k = steps
+        size = 1.0
+        for v in family[family_at[f] : family_at[f + 1]]:
+            if fixed[v] == FREE:
+                k = min(k, step_of[v])
+                size *= cards[v]
+        if k < steps:
+            home[f] = cluster_of[k]
+        else:
+            home[f] = clusters
+            scope_at[clusters + 1] = scope_at[clusters]
+            clusters += 1
+        offsets += usual_offsets(size, sizes[home[f]])
+    tree = Clusters(
+        scope_at[: clusters + 1],
+        scope[: scope_at[clusters]],
+        edges.parent,
+        edges.child,
+        edges.shared_at,
+        edges.shared,
+        home,
+        evidence_home,
+        fixed,
+    )
+    return tree, carried, widest, offsets
+
+
+def _hang_cliques(cards: Ints, step_of: Ints, around_at: Ints, around: Ints) -> tuple[Ints, Ints, _Edges]:
+    """The cluster of each step, the step that made each cluster's clique, and the edges between clusters.
+
+    A variable's clique hangs from that of its first-eliminated neighbour, and takes that one's place
+    if it holds all of it.
+    """
+    steps = len(around_at) - 1
+    cluster_of = np.zeros(steps, np.int64)
+    made_at = np.zeros(steps, np.int64)
     parent = np.zeros(steps, np.int64)
     child = np.zeros(steps, np.int64)
     shared_at = np.zeros(steps + 1, np.int64)
     shared = np.zeros(len(around), np.int64)
-    load = np.zeros(steps)
-    separators = np.zeros(steps)
+    sizes = np.zeros(steps)
     clusters = edges = 0
-    carried = widest = 0.0
     for k in range(steps - 1, -1, -1):
         own = around[around_at[k] : around_at[k + 1]]
-        for i in range(len(own)):  # one order of axes everywhere keeps neighbouring entries together
-            while i and step_of[own[i]] > step_of[own[i - 1]]:
-                own[i], own[i - 1] = own[i - 1], own[i]
-                i -= 1
+        _sort_latest_first(own, step_of)
         above = step_of[own[-1]] if len(own) else k
-        if len(own) > around_at[above + 1] - around_at[above] and largest[cluster_of[above]] == above:
+        holds_it_all = len(own) > around_at[above + 1] - around_at[above]
+        if holds_it_all and made_at[cluster_of[above]] == above:
             cluster_of[k] = cluster_of[above]
         else:
             cluster_of[k] = clusters
@@ -152,67 +216,33 @@ def join_cliques(
                     shared[shared_at[edges] + i] = own[i]
                     size *= cards[own[i]]
                 shared_at[edges + 1] = shared_at[edges] + len(own)
-                load[parent[edges]] += size
-                load[clusters] = separators[edges] = size
-                carried = carried + size
-                widest = max(widest, load[parent[edges]])
-                edges = edges + 1
+                sizes[edges] = size
+                edges += 1
             clusters += 1
-        largest[cluster_of[k]] = k
-
-    scope_at = np.zeros(clusters + families + 1, np.int64)
-    scope = np.zeros(len(around) + steps, np.int64)
-    evidence_home = np.zeros(len(cards), np.int64)
-    tap_size = np.zeros(len(cards))
-    sizes = np.zeros(clusters + families)
-    offsets = 0.0
-    for c in range(clusters):
-        k = largest[c]
-        scope_at[c + 1] = scope_at[c] + around_at[k + 1] - around_at[k] + 1
-        size = 1.0
-        for i in range(scope_at[c + 1] - scope_at[c]):
-            v = around[around_at[k] + i] if around_at[k] + i < around_at[k + 1] else order[k]
-            scope[scope_at[c] + i] = v
-            size *= cards[v]
-        sizes[c] = size
-        for v in scope[scope_at[c] : scope_at[c + 1]]:
-            if tap_size[v] == 0.0 or size < tap_size[v]:
-                evidence_home[v] = c
-                tap_size[v] = size
-
-    home = np.zeros(families, np.int64)
-    for f in range(families):
-        k = steps
-        size = 1.0
-        for v in family[family_at[f] : family_at[f + 1]]:
-            if fixed[v] == FREE:
-                k = min(k, step_of[v])
-                size *= cards[v]
-        home[f] = cluster_of[k] if k < steps else clusters
-        if k == steps:
-            scope_at[clusters + 1] = scope_at[clusters]
-            clusters += 1
-        offsets += _offsets(size, sizes[home[f]])
-    for e in range(edges):
-        offsets += _offsets(separators[e], sizes[parent[e]]) + _offsets(separators[e], sizes[child[e]])
-    for v in range(len(cards)):
-        offsets += _offsets(1.0 * cards[v], tap_size[v])
-    tree = Clusters(
-        scope_at[: clusters + 1],
-        scope[: scope_at[clusters]],
-        parent[:edges],
-        child[:edges],
-        shared_at[: edges + 1],
-        shared[: shared_at[edges]],
-        home,
-        evidence_home,
-        fixed,
+        made_at[cluster_of[k]] = k
+    used = _Edges(
+        parent[:edges], child[:edges], shared_at[: edges + 1], shared[: shared_at[edges]], sizes[:edges]
     )
-    return tree, carried, widest, offsets
+    return cluster_of, made_at[:clusters], used
 
 
-def _offsets(cells: float, entries: float) -> float:
-    """About how many an operand with so many cells needs, in a clique of so many entries."""
-    if entries <= _UNCUT:
-        return cells + math.sqrt(entries)
-    return (cells if cells < _IN_A_BLOCK else _IN_A_BLOCK) + _OFFSETS_IF_CUT + entries / _SHELF
+def _sort_latest_first(variables: Ints, step_of: Ints) -> None:
+    """One order of axes in every clique keeps neighbouring entries together."""
+    for i in range(len(variables)):
+        while i and step_of[variables[i]] > step_of[variables[i - 1]]:
+            variables[i], variables[i - 1] = variables[i - 1], variables[i]
+            i -= 1
+
+
+def _weigh_separators(edges: _Edges, clique_sizes: Floats) -> tuple[float, float, float]:
+    """Their total size, the most of that at any one clique, and about how many offsets they need."""
+    load = np.zeros(len(clique_sizes))
+    carried = widest = offsets = 0.0
+    for e in range(len(edges.sizes)):
+        size = edges.sizes[e]
+        carried += size
+        for clique in (edges.parent[e], edges.child[e]):
+            load[clique] += size
+            widest = max(widest, load[clique])
+            offsets += usual_offsets(size, clique_sizes[clique])
+    return carried, widest, offsets

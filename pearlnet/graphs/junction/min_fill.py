@@ -43,6 +43,7 @@ def eliminate(families: Families, fixed: Ints, ranks: Ints | None = None) -> Eli
     """
     steps = _STEPS_PER_VARIABLE * len(families.scope)
     jit.expect(steps, _eliminate)
+    cards = families.cards
     n = len(fixed)
     ranks = fixed[:0] if ranks is None else ranks
     room = 2 << len(families.scope).bit_length()  # for edges
@@ -50,7 +51,7 @@ def eliminate(families: Families, fixed: Ints, ranks: Ints | None = None) -> Eli
         listed = np.zeros(2 * n + 1 + room, np.int64)
         work = np.zeros(_WORK_PER_VARIABLE * (n + 1) + _WORK_PER_EDGE * (room + 1), np.int64)
         entries, steps_taken, free, edges = interruptibly(
-            steps, _eliminate.run, *families[:3], fixed, ranks, room, work, listed
+            steps, _eliminate.run, cards, families.scope_at, families.scope, fixed, ranks, room, work, listed
         )
         if edges < room:
             around = listed[2 * n + 1 :][:edges]
@@ -140,9 +141,10 @@ def _eliminate(
         entries += 0.0 if is_within[v] else size
         if entries >= HOPELESS or links[0] == room or abandoned():
             break
-        for i in range(first, last if fill[v] else first):
-            for j in range(first, i):
-                steps += _join(around[i], around[j], graph)
+        if fill[v]:
+            for i in range(first, last):
+                for j in range(first, i):
+                    steps += _join(around[i], around[j], graph)
         degree[v] = -1
         keys[v] = _NEVER
         replay(winners, keys, n, v)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...model.frozen import Model
 from ...numerics import jit
-from ...numerics.arrays import Floats, Ints, starts
+from ...numerics.arrays import Floats, Ints, starts_of
 from ...numerics.cells import Cells, highest, ints, number, plain, reals, unrounded, widened
 
 #: A term: where its table starts and, in a gate, its leaf's cells, first join, root's cells and child.
@@ -35,7 +35,7 @@ class Sweeper:
         self._cells = max(model.cards, default=0)  # the first hold the weights of the variable being drawn
         for f, start in enumerate(families.table_at[:-1].tolist()):
             (self._add_gate if f in model.gates else self._add_table)(f, start)
-        use_at = starts(np.array([len(uses) for uses in self._uses], np.int64))
+        use_at = starts_of(map(len, self._uses))
         self._plan = (
             _flat(self._terms),
             _flat(self._joins),
