@@ -155,7 +155,7 @@ def _takes_together(solver: Solver, count: int) -> ExactSolver | ManyCases | Non
     """What answers this many cases in vector lanes, if anything does."""
     if isinstance(solver, LoopySolver) and solver.in_lanes and solver.in_lanes.pays(count):
         return solver.in_lanes
-    return solver if isinstance(solver, ExactSolver) else None
+    return solver if isinstance(solver, ExactSolver) and not solver.matrices else None
 
 
 def _check_room(model: Model, cases: int) -> None:

@@ -21,11 +21,13 @@ from ..numerics.runs import copy
 from ..rules.firing import fire
 from ..rules.spec import FIRST_CHILD, SLOTS
 from ..system.memory import allowance
-from .large_cliques import SharedFirings, threads_for
+from .large_cliques import LargeCliques, threads_for
+from .matrix_cliques import blas_on, fitting, matrix_cliques, memory_for, steps_saved
 from .threads import cores, in_parallel
 
 _MOST_CELLS_IN_LANES = 2**22  # past this, a copy of the messages for each lane costs more than it saves
 _WORTH_TURNING = 5e4  # steps; a smaller tree is solved whole sooner than it is given another root
+_LARGE_FROM = 1e7  # steps; a smaller tree has no clique that is worth firing outside the kernel
 _VISITS_PER_LOOK = 64  # at whether Ctrl-C was pressed
 _FIRINGS = 1.3  # of each vertex, counting the one message inwards as a part of one
 _INWARDS = 0.4  # the share of a query that the pass inwards takes
@@ -57,11 +59,15 @@ class ExactSolver:
         self._threads = threads
         self._max_memory = max_memory
         self._cells = graph.size + 1 + graph.inboxes_size + graph.wiring.widest + graph.wiring.work
+        #: By vertex: the cliques that a single query takes as products of matrices.
+        self.matrices = matrix_cliques(graph) if graph.steps >= _LARGE_FROM else {}
 
     def expect(self, cases: float, kernels: Kernels | None = None) -> bool:
         """Announce this many cases, for these kernels or its own. Returns whether they can go in lanes."""
         alone, in_lanes = kernels or (_one_by_one, _side_by_side)
         steps = _FIRINGS * cases * self.graph.interpreted_steps
+        if self.matrices and not kernels and cases <= 1:
+            steps -= _FIRINGS * cases * steps_saved(self.matrices)
         if cases > 1 and self.graph.cells < _MOST_CELLS_IN_LANES:
             return jit.expect_in_lanes(steps, alone, in_lanes)
         jit.expect(steps, alone)
@@ -102,23 +108,27 @@ class ExactSolver:
     def _query(self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool) -> tuple[Floats, float]:
         """Make so many visits for one case, and give the memory and, after all of them, ln P(e)."""
         self.expect(1 if outwards else _INWARDS)
-        attempt = partial(self._attempt, wiring, beliefs, visits, outwards=outwards)
-        return interruptibly(2 * self.graph.steps, jit.restartable, _one_by_one, attempt)
+        return interruptibly(2 * self.graph.steps, self._tour, wiring, beliefs, visits, outwards=outwards)
 
-    def _attempt(
-        self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool
-    ) -> tuple[Floats, float]:
+    def _tour(self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool) -> tuple[Floats, float]:
         graph = self.graph
         memory = self.memory(1)
         log_totals = np.zeros(1)
-        tables = graph.families.tables
-        visit = partial(_one_by_one.run, wiring, graph.table_at, tables, memory, beliefs, log_totals)
-        spare = self._max_memory - wiring.spec.nbytes - memory.nbytes
-        if (threads := threads_for(graph, 2 * graph.steps, self._threads, spare)) > 1:
-            firings = SharedFirings(graph, memory, threads)
-            _share_large_cliques(firings, visit, wiring, visits, outwards=outwards)
-        else:
+        arrays = (wiring, graph.table_at, graph.families.tables, memory, beliefs, log_totals)
+
+        def visit(tour: Tour) -> None:  # making a visit twice does no harm
+            jit.restartable(_one_by_one, lambda: _one_by_one.run(*arrays, tour))
+
+        if graph.steps < _LARGE_FROM:
             visit((0, visits, outwards))
+            return memory, log_totals.item()
+
+        spare = self._max_memory - wiring.spec.nbytes - memory.nbytes
+        matrices = fitting(self.matrices, spare)
+        threads = threads_for(graph, matrices, self._threads, spare - memory_for(matrices))
+        with blas_on(self._threads if matrices else None):
+            firings = LargeCliques(graph, memory, matrices, threads)
+            _share_large_cliques(firings, visit, wiring, visits, outwards=outwards)
         return memory, log_totals.item()
 
     def solve_many(
@@ -176,7 +186,7 @@ class ExactSolver:
 
 
 def _share_large_cliques(
-    firings: SharedFirings, visit: Callable[[Tour], None], wiring: Wiring, visits: int, *, outwards: bool
+    firings: LargeCliques, visit: Callable[[Tour], None], wiring: Wiring, visits: int, *, outwards: bool
 ) -> None:
     """Leave to ``visit`` the stretches between the large cliques, and any of them that needs wide numbers."""
     done = 0

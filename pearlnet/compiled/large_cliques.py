@@ -1,8 +1,8 @@
-"""Firing one large clique on several threads, to the same bits as on one.
+"""Firing large cliques outside the kernel: as products of matrices, or in blocks on several threads.
 
-The blocks are taken in rounds. In each round every thread works out a stretch of blocks, and sets their
-messages aside. In the next it also adds up its own part of the cells of all that was set aside. So every
-cell has one writer, and gets its terms in the order of the blocks.
+Threads give the same bits as one thread does. The blocks are taken in rounds. In each round every thread
+works out a stretch of blocks, and sets their messages aside. In the next it also adds up its own part of the
+cells of all that was set aside. So every cell has one writer, and gets its terms in the order of the blocks.
 """
 
 import math
@@ -17,7 +17,7 @@ from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Graph
 from ..numerics import jit
 from ..numerics.arrays import Floats, Ints, aligned
-from ..numerics.cells import LANES, ints, lowest, on_a_line, plain
+from ..numerics.cells import LANES, ints, lowest, on_a_line, plain, unless_underflow
 from ..numerics.interrupts import abandoned
 from ..numerics.packing import SAFE
 from ..numerics.runs import copy
@@ -29,6 +29,7 @@ from ..rules.clique import (
     RECORDS,
     SHELVES,
     add_to_message,
+    blocks_in,
     outsides,
     slot_bits,
     tail_of,
@@ -37,6 +38,7 @@ from ..rules.clique import (
 from ..rules.firing import normalise
 from ..rules.spec import AT, SCRATCH
 from ..system.memory import allowance
+from .matrix_cliques import Matrices, steps_saved
 from .threads import cores, in_lockstep
 
 _WORTH_SHARING = 4e8  # steps of a query: some hundredths of a second
@@ -46,25 +48,26 @@ _FEWEST_BLOCKS = 8 * LANES
 _PER_ROUND = 2**20  # such cells
 
 
-def threads_for(graph: Graph, steps: float, threads: int | None, spare_memory: float) -> int:
-    """How many threads should share the large cliques of a graph, for a query of so many steps."""
-    if steps < _WORTH_SHARING or threads == 1 or not isinstance(graph, ClusterGraph):
+def threads_for(graph: Graph, matrices: Matrices, threads: int | None, spare_memory: float) -> int:
+    """How many threads should share the large cliques of a graph, other than the ``matrices``."""
+    if 2 * graph.steps < _WORTH_SHARING or threads == 1 or not isinstance(graph, ClusterGraph):
         return 1
-    threads = min(threads or cores(), int(_sizes(graph).max() // _LARGE))
+    largest = np.delete(_sizes(graph), list(matrices)).max(initial=0)
+    threads = min(threads or cores(), int(largest // _LARGE))
     if threads < 2:
         return 1
-    saved = _COMPILED_SHARE * graph.interpreted_steps * (1 - 1 / threads)
+    saved = _COMPILED_SHARE * (graph.interpreted_steps - steps_saved(matrices)) * (1 - 1 / threads)
     if not jit.would_save(saved, _one_round, _normalise_slot):
         return 1
     per_thread = 8 * _cells_per_thread(graph)
-    return int(allowance(threads * per_thread, max(0.0, spare_memory)) / per_thread)
+    return max(1, int(allowance(threads * per_thread, spare_memory) / per_thread))
 
 
 def _sizes(graph: Graph) -> Ints:
     """By clique: the cells of its factors over all its blocks, or 0 if it has too few blocks to share."""
     spec = graph.wiring.spec
     tails = tails_at(spec, graph.wiring.spec_at)
-    blocks = spec[tails + SHELVES] * spec[tails + ON_A_SHELF]
+    blocks = blocks_in(spec, tails)
     return np.where(blocks >= _FEWEST_BLOCKS, blocks * spec[tails + CELLS], 0)
 
 
@@ -74,27 +77,36 @@ def _cells_per_thread(graph: Graph) -> int:
     return scratch + 2 * (scratch + _PER_ROUND)
 
 
-class SharedFirings:
-    """Fires the ``large`` cliques of a graph in the memory of an ``ExactSolver``. A context manager."""
+class LargeCliques:
+    """Fires the ``large`` cliques of a graph in the memory of an ``ExactSolver``. A context manager.
 
-    def __init__(self, graph: Graph, memory: Floats, threads: int) -> None:
-        self.large = np.flatnonzero(_sizes(graph) >= threads * _LARGE)
+    They are the ``matrices``, and any others that are worth sharing among so many ``threads``.
+    """
+
+    def __init__(self, graph: Graph, memory: Floats, matrices: Matrices, threads: int) -> None:
+        self.large = np.array(list(matrices), np.int64)
         self._graph = graph
         self._totals = memory
         self._inboxes = memory[graph.size + 1 :]
         self._out = self._inboxes[graph.inboxes_size :]
         self._sums = self._out[graph.wiring.widest :]
+        self._matrices = matrices
+        self._factors = np.empty(2 * max((each.cells for each in matrices.values()), default=0))
         self._threads = threads
         self._exits = ExitStack()
         self._jobs: list[Callable[[int], None]] = []  # the one that is in hand
 
     def __enter__(self) -> Self:
+        if self._threads == 1:
+            return self
         jobs = self._jobs
         try:
             self._own = aligned(self._threads * _cells_per_thread(self._graph))
             self._all_work = self._exits.enter_context(in_lockstep(lambda part: jobs[0](part), self._threads))
-        except (MemoryError, RuntimeError):  # a limit on memory or on threads leaves it all to the caller
-            self.large = self.large[:0]
+        except (MemoryError, RuntimeError):  # a limit on memory or on threads leaves the blocks to the caller
+            self._threads = 1
+        else:
+            self.large = np.union1d(self.large, np.flatnonzero(_sizes(self._graph) >= self._threads * _LARGE))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -102,19 +114,23 @@ class SharedFirings:
         self._jobs.clear()  # they refer to this object, and would keep its memory until a collection
 
     def _everyone(self, job: Callable[[int], None]) -> None:
-        self._jobs[:] = [job]
-        self._all_work()
+        if self._threads == 1:
+            job(0)
+        else:
+            self._jobs[:] = [job]
+            self._all_work()
 
     def fire(self, vertex: int, lo: int, hi: int, total_at: int) -> bool:
-        """Send the messages of slots ``lo`` to ``hi``. Returns False if they need wide numbers."""
+        """Send the messages of slots ``lo`` to ``hi``. Returns False if they may need wide numbers."""
         wiring = self._graph.wiring
         spec = wiring.spec[wiring.spec_at[vertex] :]
         first_slot = wiring.slot_at[vertex]
         inbox = self._inboxes[wiring.cell_at[first_slot] :]
         at = spec[AT : AT + hi + 1]
-        zeroed = np.array_split(self._sums[at[lo] : at[hi]], self._threads)
-        self._everyone(lambda part: zeroed[part].fill(0.0))
-        self._add_up_blocks(spec, inbox, lo, hi)
+        if vertex not in self._matrices:
+            self._add_up_blocks(spec, inbox, lo, hi)
+        elif not self._matrices[vertex].add_up(self._inboxes, self._sums, self._factors, lo, hi):
+            return False
         if abandoned():
             return False
 
@@ -133,6 +149,8 @@ class SharedFirings:
         return bool(least.all())
 
     def _add_up_blocks(self, spec: Ints, inbox: Floats, lo: int, hi: int) -> None:
+        zeroed = np.array_split(self._sums[spec[AT + lo] : spec[AT + hi]], self._threads)
+        self._everyone(lambda part: zeroed[part].fill(0.0))
         tail = tail_of(spec)
         groups = int(tail[SHELVES]) * math.ceil(tail[ON_A_SHELF] / LANES)
         stretch = min(math.ceil(_PER_ROUND / (LANES * tail[CELLS])), math.ceil(groups / self._threads))
@@ -186,6 +204,7 @@ def _one_round(
 
 
 @jit.Kernel
+@unless_underflow
 def _normalise_slot(spec: Ints, inbox: Floats, out: Floats, total: Floats, sums: Floats, slot: int) -> float:
     least = lowest(normalise(ints(spec), plain(inbox), plain(out), plain(total), plain(sums), slot, slot + 1))
     return least if least >= SAFE else 0.0

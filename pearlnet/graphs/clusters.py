@@ -16,6 +16,7 @@ from ..rules.spec import CLIQUE, write_header
 from .clique_blocks import FREE, spec_room, write_tail
 from .graph import NO_PEER, Graph, Wiring, wire
 
+INTERPRETED_ENTRY = 0.03  #: steps, which are few since NumPy takes whole runs
 _STEPS_PER_VARIABLE = 60
 _ENTRIES_PER_STEP = 10  # of laying a clique out, which lists its blocks and not its entries
 
@@ -88,7 +89,13 @@ class ClusterGraph(Graph):
 
     @property
     def interpreted_steps(self) -> float:
-        return 40.0 * len(self.wiring.peer) + 0.03 * (self.cells + self.entries)  # NumPy takes whole runs
+        return 40.0 * len(self.wiring.peer) + INTERPRETED_ENTRY * (self.cells + self.entries)
+
+    def cluster_variables(self, cluster: int) -> list[int]:
+        """A cluster's variables, last fastest."""
+        at = self.clusters.scope_at
+        variables: list[int] = self.clusters.scope[at[cluster] : at[cluster + 1]].tolist()
+        return variables
 
     def slot_variables(self, slot: int) -> Sequence[int]:
         variables: list[int] = self._scope[self._scope_at[slot] : self._scope_at[slot + 1]].tolist()

@@ -17,6 +17,7 @@ from ..errors import OptionError
 from ..graphs.clique_blocks import FREE
 from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Graph
+from ..graphs.operands import Operand, heard_by, scope_of, tables_of
 from ..model.evidence import Findings, all_weights, weights_of
 from ..model.frozen import Model
 from ..model.labels import Label
@@ -26,7 +27,6 @@ from ..numerics.packing import logs_of, pack
 from ..options import COMPILED, Settings
 from ..rules.choice import SUM_PRODUCT
 from .factor import Axes, Factor, from_logs, from_packed
-from .operands import Operand, heard_by, scope_of, tables_of
 from .tree_runs import tree_runs
 
 

@@ -13,6 +13,7 @@ from ..compiled.exact import ExactSolver
 from ..errors import TooLarge
 from ..graphs.clique_blocks import FREE
 from ..graphs.junction.junction_tree import junction_tree
+from ..graphs.operands import Operand, heard_by, tables_of
 from ..model.evidence import Evidence
 from ..model.network import BaseNetwork
 from ..model.pruning import needed_for
@@ -20,7 +21,6 @@ from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import logs_of
 from ..options import COMPILED, Settings
 from ..system.memory import memory_size, shortfall
-from .operands import Operand, heard_by, tables_of
 
 _ENTRIES_AT_ONCE = 2**20
 _BYTES_PER_ENTRY = 24  # its logarithm, its running total, and a temporary
@@ -38,10 +38,9 @@ class PosteriorDraws:
     def states(self, n: int, rng: np.random.Generator) -> dict[str, Ints]:
         """By name: the position of the variable's state in each of ``n`` cases."""
         graph = self._graph
-        clusters = graph.clusters
-        states = np.repeat(clusters.fixed[:, None], n, axis=1)
+        states = np.repeat(graph.clusters.fixed[:, None], n, axis=1)
         for clique in graph.wiring.walk.tolist() if n else ():
-            scope = clusters.scope[clusters.scope_at[clique] : clusters.scope_at[clique + 1]].tolist()
+            scope = graph.cluster_variables(clique)
             if new := [v for v in scope if states[v, 0] == FREE]:
                 given = [v for v in scope if v not in new]
                 states[new] = self._draw(clique, given, new, states, rng.random(n))

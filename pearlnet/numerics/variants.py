@@ -30,11 +30,12 @@ class Variants:
         if not self._replacements:
             return kernel
         if kernel not in self._kernels:
-            function = self._variant(kernel.function)
+            function = self.of_function(kernel.function)
             self._kernels[kernel] = kernel if function is kernel.function else jit.Kernel(function)
         return self._kernels[kernel]
 
-    def _variant(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def of_function(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The same for a plain function."""
         function = self._replacements.get(function, function)
         if not isinstance(function, FunctionType) or function.__module__ == cells.__name__:
             return function
@@ -46,7 +47,7 @@ class Variants:
         body = inspect.unwrap(function)
         names = body.__globals__
         callees = {name: names[name] for name in body.__code__.co_names if inspect.isroutine(names.get(name))}
-        variants = {name: self._variant(callee) for name, callee in callees.items()}
+        variants = {name: self.of_function(callee) for name, callee in callees.items()}
         if variants == callees:
             return function
         name = f"{body.__name__}_{self._suffix}"

@@ -43,6 +43,11 @@ def tails_at(specs: Ints, spec_at: Ints) -> Ints:
     return spec_at[:-1] + AT + specs[spec_at[:-1] + SLOTS] + 1
 
 
+def blocks_in(specs: Ints, tails: Ints) -> Ints:
+    """How many blocks each of the cliques with these tails has."""
+    return specs[tails + SHELVES] * specs[tails + ON_A_SHELF]
+
+
 def slot_bits(lo: int, hi: int) -> int:
     """A bit for each of the slots ``lo`` to ``hi``."""
     return (2 << min(hi - 1, _LAST_BIT)) - (1 << min(lo, _LAST_BIT)) if lo < hi else 0
@@ -128,6 +133,12 @@ def add_to_message(
         record[FIRST] + size * part // parts,
         record[FIRST] + size * (part + 1) // parts,
     )
+
+
+def both_passes(spec: Cells, inside: Cells, wanted: int) -> None:
+    """From the insides of the operands of a clique that is one block, work out the ``wanted`` outsides."""
+    _go_up(spec, inside, wanted)
+    _go_down(spec, inside, wanted)
 
 
 def _go_up(spec: Cells, inside: Cells, wanted: int) -> None:

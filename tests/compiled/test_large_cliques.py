@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pearlnet as pn
-from pearlnet.compiled import large_cliques
+from pearlnet.compiled import exact, large_cliques
 from pearlnet.numerics import jit
 
 
@@ -14,10 +14,11 @@ def shared(monkeypatch):
     monkeypatch.setattr(jit._Process, "mode", jit.ALWAYS)
     for name, value in {"_WORTH_SHARING": 0, "_LARGE": 1, "_FEWEST_BLOCKS": 2, "_PER_ROUND": 1}.items():
         monkeypatch.setattr(large_cliques, name, value)
+    monkeypatch.setattr(exact, "_LARGE_FROM", 0)
     outcomes = []
-    fire = large_cliques.SharedFirings.fire
+    fire = large_cliques.LargeCliques.fire
     monkeypatch.setattr(
-        large_cliques.SharedFirings, "fire", lambda *args: outcomes.append(fire(*args)) or outcomes[-1]
+        large_cliques.LargeCliques, "fire", lambda *args: outcomes.append(fire(*args)) or outcomes[-1]
     )
     return outcomes
 

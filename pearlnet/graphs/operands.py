@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..graphs.clique_blocks import FREE
-from ..graphs.clusters import ClusterGraph
-from ..graphs.graph import Graph
 from ..numerics.arrays import Floats
+from .clique_blocks import FREE
+from .clusters import ClusterGraph
+from .graph import Graph
 
 
 class Operand(NamedTuple):
@@ -21,8 +21,13 @@ def heard_by(graph: Graph, inboxes: Floats, vertex: int) -> Iterator[Operand]:
     """The evidence and the message in each of a vertex's slots."""
     wiring = graph.wiring
     for slot in range(wiring.slot_at[vertex], wiring.slot_at[vertex + 1]):
-        if variables := graph.slot_variables(slot):
-            yield _shaped(graph, variables, inboxes[wiring.cell_at[slot] :])
+        if graph.slot_variables(slot):
+            yield in_slot(graph, slot, inboxes[wiring.cell_at[slot] :])
+
+
+def in_slot(graph: Graph, slot: int, cells: Floats) -> Operand:
+    """A view of the first of these cells as the contents of a slot."""
+    return _shaped(graph, graph.slot_variables(slot), cells)
 
 
 def tables_of(graph: ClusterGraph, cluster: int) -> Iterator[Operand]:
