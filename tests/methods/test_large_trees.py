@@ -233,3 +233,24 @@ def test_ctrl_c_ends_a_run_in_parts():
     finally:
         signal.signal(signal.SIGINT, usual)
     assert calls == [0, 1]
+
+
+def test_cliques_with_one_large_separator_make_a_chain_and_not_a_hub():
+    """Every one of 16 leaves is joined to each of 12 roots, so it can be summed out in closed form."""
+    rng = np.random.default_rng(0)
+    tables = rng.random((16, 12, 2, 2))
+    net = pn.Network()
+    net.add_variables(range(28), [0, 1])
+    for leaf, root in np.ndindex(16, 12):
+        net.add_factor([root, 12 + leaf], tables[leaf, root])
+    roots = np.array(list(np.ndindex(*[2] * 12)))
+    by_leaf = tables[:, np.arange(12), roots].prod(axis=2)  # leaf, state of the roots, state of the leaf
+    weights = by_leaf.sum(axis=2).prod(axis=0)
+
+    result = pn.infer(net)
+    assert max(len(result.graph.neighbours(clique)) for clique in range(result.graph.size)) == 2
+    assert result.log_evidence == pytest.approx(math.log(weights.sum()))
+    weights /= weights.sum()
+    np.testing.assert_allclose(result.array(range(12))[:, 1], weights @ roots, atol=1e-12)
+    expected = weights @ (by_leaf / by_leaf.sum(axis=2, keepdims=True))
+    np.testing.assert_allclose(result.array(range(12, 28)), expected, atol=1e-12)

@@ -18,6 +18,7 @@ from .min_fill import HOPELESS, Elimination
 
 BEYOND_REACH = 1000  # times as many entries as would do; a long search gains less than that
 _STEPS_PER_LINK = 5
+_CHAINED_FROM = 2**12  # cells of a separator
 _BLOCKS_AT_WORK = 2**17  # cells, at the most
 _OBSERVE_MORE = "observe more variables, which cuts them out of the tree"
 
@@ -223,7 +224,28 @@ def _hang_cliques(cards: Ints, step_of: Ints, around_at: Ints, around: Ints) -> 
     used = _Edges(
         parent[:edges], child[:edges], shared_at[: edges + 1], shared[: shared_at[edges]], sizes[:edges]
     )
+    _chain_twins(used, len(cards))
     return cluster_of, made_at[:clusters], used
+
+
+def _chain_twins(edges: _Edges, variables: int) -> None:
+    """Hang cliques that have the same large separator from one another, rather than all from one hub.
+
+    The messages are as many and as large, but a hub would need room to work on them all at once.
+    """
+    at = edges.shared_at
+    latest = np.zeros(variables, np.int64)  # by a separator's last variable: one more than its edge
+    for e in range(len(edges.sizes)):
+        if edges.sizes[e] < _CHAINED_FROM:
+            continue
+        last = edges.shared[at[e + 1] - 1]
+        earlier = latest[last] - 1
+        latest[last] = e + 1
+        is_twin = earlier >= 0 and at[earlier + 1] - at[earlier] == at[e + 1] - at[e]
+        for i in range(at[e + 1] - at[e]):
+            is_twin = is_twin and edges.shared[at[earlier] + i] == edges.shared[at[e] + i]
+        if is_twin:
+            edges.parent[e] = edges.child[earlier]
 
 
 def _sort_latest_first(variables: Ints, step_of: Ints) -> None:
