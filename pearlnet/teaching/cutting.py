@@ -8,11 +8,13 @@ from ..model.frozen import Model
 from ..model.labels import Label
 from ..model.network import BaseNetwork, frozen
 from ..options import COMPILED, check_settings
+from ..system.collector import collecting_rarely
 from ..views.text import count, first_few, large_number
 from .drawing import marked_network
 from .worksheet import MOST_NAMES, Illustrated, Section
 
 
+@collecting_rarely
 def cut_loops(net: BaseNetwork, cutset: Sequence[Label] | None = None) -> "CutLoops":
     """What conditioning on ``cutset`` does to a network. With None, it is the one that the method finds."""
     model = frozen(net)

@@ -16,6 +16,7 @@ from ..model.support import NoState
 from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import unpack
 from ..options import COMPILED, check_settings
+from ..system.collector import collecting_rarely
 from ..views.beliefs import MOST_STATES
 from ..views.text import first_few
 from .worksheet import MOST_NAMES, Section, Worksheet
@@ -34,6 +35,7 @@ class Draw(NamedTuple):
     state: str  #: the one drawn
 
 
+@collecting_rarely
 def gibbs_sweeps(
     net: BaseNetwork,
     evidence: Evidence | None = None,

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from itertools import islice, pairwise
 from numbers import Integral
 from typing import Literal, NamedTuple
@@ -11,6 +11,7 @@ from ..errors import OptionError, printable
 from ..model.evidence import Evidence
 from ..model.network import BaseNetwork, frozen
 from ..model.separation import Names, Question, question_of, with_arrows
+from ..system.collector import collecting_rarely
 from ..views.text import count, first_few
 from .drawing import marked_network
 from .shortest_paths import shortest_first
@@ -72,19 +73,20 @@ class Paths(Illustrated):
     separated: bool  #: by every path, listed or not
     complete: bool  #: whether every path is listed
 
+    @collecting_rarely
     def __init__(self, question: Question, limit: int) -> None:
         self._question = question
         self._nodes = len(question.model.names)
         found = list(islice(shortest_first(question), limit + 1))
         self.complete = len(found) <= limit
         self._routes = sorted(found[:limit], key=lambda route: (len(route), route))
-        openers = _nearest_evidence(question)
+        judge = cache(partial(_junction, question, _nearest_evidence(question)))  # paths share most nodes
         open_route = question.open_path()
         self.separated = open_route is None
-        self._paths = [_judged(question, route, openers) for route in self._routes]
+        self._paths = [_judged(question, route, judge) for route in self._routes]
         if open_route and not any(path.is_open for path in self._paths):
             self._routes.append(open_route)
-            self._paths.append(_judged(question, open_route, openers))
+            self._paths.append(_judged(question, open_route, judge))
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -135,33 +137,30 @@ class Paths(Illustrated):
         )
 
 
-def _judged(question: Question, route: list[int], openers: Mapping[int, int]) -> Path:
+def _judged(question: Question, route: list[int], judge: Callable[[int, int, int], Junction]) -> Path:
     model = question.model
-    junctions = [
-        _junction(question, before, v, after, openers.get(v))
-        for before, v, after in zip(route, route[1:], route[2:], strict=False)
-    ]
-    return Path(tuple(model.names[v] for v in route), with_arrows(model, route), tuple(junctions))
+    junctions = tuple(map(judge, route, route[1:], route[2:]))
+    return Path(tuple(model.names[v] for v in route), with_arrows(model, route), junctions)
 
 
-def _junction(question: Question, before: int, v: int, after: int, opener: int | None) -> Junction:
+def _junction(question: Question, openers: Mapping[int, int], before: int, v: int, after: int) -> Junction:
     model = question.model
     name = model.names[v]
     if v >= len(model.variables):
         return Junction(name, "factor", False, "a factor joins its variables")
     incoming = sum(other in model.parents(v) for other in (before, after))
     if incoming < 2:
-        known = v in question.known
-        unknown = "has only soft evidence" if v in question.touched else "is not given"
-        return Junction(
-            name, "chain" if incoming else "fork", known, f"it {'is given' if known else unknown}"
-        )
-    if opener is None:
+        kind: Literal["chain", "fork"] = "chain" if incoming else "fork"
+        if v in question.known:
+            return Junction(name, kind, True, "it is given")
+        reason = "it has only soft evidence" if v in question.touched else "it is not given"
+        return Junction(name, kind, False, reason)
+    if v not in openers:
         return Junction(name, "collider", True, "neither it nor any descendant is given")
+    opener = openers[v]
     if opener >= len(model.variables):
-        return Junction(
-            name, "collider", False, f"the factor {model.names[opener]} acts as an observed child"
-        )
+        reason = f"the factor {model.names[opener]} acts as an observed child"
+        return Junction(name, "collider", False, reason)
     who = "it" if opener == v else f"its descendant {model.names[opener]}"
     how = "is given" if opener in question.known else "has soft evidence"
     return Junction(name, "collider", False, f"{who} {how}")

@@ -18,6 +18,7 @@ from ..model.network import BaseNetwork, frozen
 from ..model.separation import distinct_numbers
 from ..numerics.arrays import Ints
 from ..options import COMPILED, check_settings
+from ..system.collector import collecting_rarely
 from ..views.picture.svg import Box, Link, draw
 from ..views.text import count, first_few
 from .drawing import Pair, undirected_graph
@@ -34,6 +35,7 @@ class Eliminated(NamedTuple):
     fill_in: list[Names]  #: the edges that they lacked among themselves
 
 
+@collecting_rarely
 def junction_tree(net: BaseNetwork, *, order: Sequence[Label] | None = None) -> "JunctionTree":
     """How a network becomes a junction tree, if the variables in ``order`` are eliminated first.
 
@@ -58,9 +60,12 @@ class JunctionTree(Illustrated):
         self._nodes = len(model.variables)
         families = model.families
         free = np.full(len(model.variables), FREE)
+        # Every family lies within a clique. A gate's may be so wide that joining its parents takes minutes.
+        _refuse_if_hopeless(
+            max((math.prod(model.cards[v] for v in scope) for scope in model.scopes), default=0)
+        )
         found = elimination_from(first, families, free)
-        if found.entries >= HOPELESS:
-            raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries")
+        _refuse_if_hopeless(found.entries)
 
         self._own = _own_edges(model)
         self._children = _marriages(model, self._own)
@@ -75,7 +80,15 @@ class JunctionTree(Illustrated):
             self._filled += missing
             self.steps.append(Eliminated(model.names[v], self._names(around), [*map(self._names, missing)]))
 
-        tree, *_ = join_cliques.run(*families[:3], free, found.order, found.around_at, found.around)
+        tree, *_ = join_cliques.run(
+            families.cards,
+            families.scope_at,
+            families.scope,
+            free,
+            found.order,
+            found.around_at,
+            found.around,
+        )
         self.cliques = [self._names(clique) for clique in _parts(tree.scope, tree.scope_at) if clique]
         self.edges = list(zip(tree.parent.tolist(), tree.child.tolist(), strict=True))
         self.separators = [*map(self._names, _parts(tree.shared, tree.shared_at))]
@@ -168,6 +181,11 @@ class JunctionTree(Illustrated):
                 links.append(Link(len(links), separator, c, directed=False))
             boxes.append(Box(c, ", ".join(clique), "cluster"))
         return draw(boxes, links)
+
+
+def _refuse_if_hopeless(entries: float) -> None:
+    if entries >= HOPELESS:
+        raise TooLarge(f"the junction tree would have more than {HOPELESS:.0e} entries")
 
 
 def _own_edges(model: Model) -> set[Pair]:

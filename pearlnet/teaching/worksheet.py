@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..errors import OptionError, TooLarge, hint, printable
+from ..system.collector import collecting_rarely
 from ..system.files import FilePath, replacing
 from ..views import markup
 from ..views.picture.networks import MOST_NODES
@@ -30,6 +31,7 @@ class Worksheet(ABC):
     @abstractmethod
     def _sections(self) -> Iterable[Section]: ...
 
+    @collecting_rarely
     def table(self, limit: int | None = MOST_ROWS) -> str:
         """The steps as text, with up to ``limit`` rows in each table, or with None every row."""
         parts = []

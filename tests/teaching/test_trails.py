@@ -1,6 +1,7 @@
 import random
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from oracle import random_evidence, random_network
 from toolbox_networks import lattice
@@ -51,6 +52,31 @@ def test_of_countless_paths_the_shortest_are_listed():
     first, *_, last = net
     found = pn.paths(net, first, last, limit=5)
     assert (len(found), found.complete, found.separated) == (5, False, False)
+
+
+def necklace(beads):
+    """A chain on which each link has a way round that is three arcs longer."""
+    net = pn.Network()
+    net.add("X0", [0, 1], cpt=[0.5, 0.5])
+    for i in range(1, 4 * beads + 1):
+        parents = [f"X{i - 1}"] if i % 4 else [f"X{i - 4}", f"X{i - 1}"]
+        net.add(f"X{i}", [0, 1], parents, np.full([2] * (len(parents) + 1), 0.5))
+    return net
+
+
+@pytest.mark.parametrize("net", [necklace(5), lattice(4)], ids=["necklace", "lattice"])
+def test_paths_that_turn_away_from_the_target_come_in_order(net):
+    names = list(net)
+    found = pn.paths(net, names[1], names[-3], limit=10_000)
+    expected = list(every_path(net, [names[1]], [names[-3]], []))
+    assert sorted(path.names for path in found) == sorted(expected)
+    some = pn.paths(net, names[1], names[-3], limit=12)
+    assert [len(path.names) for path in some][:12] == sorted(map(len, expected))[:12]
+
+
+def test_a_variable_on_both_sides_is_a_path_and_bars_the_others():
+    found = pn.paths(pn.examples.flu(), ["Flu", "Fever"], ["Fever", "Temp"])
+    assert [path.names for path in found] == [("Fever",)]
 
 
 def test_an_open_path_is_listed_beyond_the_limit():

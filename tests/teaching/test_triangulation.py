@@ -148,3 +148,13 @@ def test_cutting_the_cloudy_loop():
 def test_bad_choices(options, words):
     with pytest.raises(pn.PearlnetError, match=words):
         pn.infer(pn.examples.cloudy(), **options)
+
+
+def test_a_hopelessly_wide_gate_is_refused_before_its_parents_are_joined(monkeypatch):
+    net = pn.Network()
+    for cause in range(80):
+        net.add(f"C{cause}", ["yes", "no"], cpt=[0.1, 0.9])
+    net.add("Effect", ["yes", "no"], list(net), pn.NoisyOr(dict.fromkeys(net, 0.5)))
+    monkeypatch.delattr("pearlnet.teaching.triangulation.elimination_from")
+    with pytest.raises(pn.TooLarge, match="entries"):
+        pn.junction_tree(net)
