@@ -203,3 +203,13 @@ def test_what_is_no_path_is_named():
     for use in (pn.Log.load, pn.propagate(pn.examples.rain()).save_html):
         with pytest.raises(pn.FormatError, match="expected the path"):
             use(None)
+
+
+def test_of_many_causes_the_first_are_named_and_the_rest_counted():
+    net = pn.Network()
+    net.add("Hub", ["yes", "no"], cpt=[0.5, 0.5])
+    for leaf in range(8):
+        net.add(f"L{leaf}", ["yes", "no"], ["Hub"], [[0.9, 0.1], [0.2, 0.8]])
+    [entry] = pn.propagate(net).log.filter(receiver="L1")
+    assert entry.cause == "#1, #3, #4, #5, and 3 more"
+    assert [cause.order for cause in entry.causes] == [1, 3, 4, 5, 6, 7, 8]

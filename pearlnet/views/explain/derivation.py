@@ -14,6 +14,7 @@ from ...numerics.arrays import Floats
 from ...numerics.packing import logs_of
 from ...rules.choice import SUM_PRODUCT
 from ...rules.floor import FAINT, LOOPY_FLOOR
+from ...system.collector import collecting_rarely
 from ..record.outline import Table
 from ..record.timeline import Held, Timeline
 from .explanation import Damping, Explanation
@@ -37,6 +38,7 @@ def axes_of(timeline: Timeline, scope: tuple[int, ...]) -> tuple[Axis, ...]:
     return tuple(Axis(variables[v].name, variables[v].states, v) for v in scope)
 
 
+@collecting_rarely
 def explain_message(timeline: Timeline, order: int, reading: Reading = _as_held) -> Explanation:
     """How the message with this number came to be what it is."""
     message = timeline.message(order)
@@ -63,6 +65,7 @@ def explain_message(timeline: Timeline, order: int, reading: Reading = _as_held)
     return replace(explanation, damping=damping)
 
 
+@collecting_rarely
 def explain_belief(
     timeline: Timeline, name: str, *, settled: bool = False, reading: Reading = _as_held
 ) -> Explanation:

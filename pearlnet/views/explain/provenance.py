@@ -1,7 +1,6 @@
 """Which observations a message brings, found by following it back through the messages it was made from."""
 
 import heapq
-from collections.abc import Iterable
 
 from ..record.outline import Table
 from ..record.timeline import Timeline
@@ -16,28 +15,36 @@ def observations_on(timeline: Timeline, hop: int, moment: int, *, settled: bool)
     run. Only the latest message met on each hop is followed, since it has heard all that earlier ones had.
     """
     found: dict[Happened, None] = {}
-    followed: set[int] = set()
-    trail: list[tuple[int, int]] = []
+    unmet: dict[int, list[int]] = {}  # by vertex: the hops into it that are not yet on the trail
+    trail: list[tuple[int, int]] = []  # a heap, latest first
 
-    def meet(hops: Iterable[int], when: int) -> None:
-        for other in hops:
-            if other in followed:
-                continue
-            values, order = timeline.heard(other, when)
-            role = timeline.outline.vertices[timeline.hops[other].sender].role
-            is_lambda = timeline.hops[other].kind == "lambda"
-            silent = is_lambda and role != "cluster" and values.min() == values.max()
-            if (order or settled) and not silent:
-                heapq.heappush(trail, (-(timeline.messages[order - 1] if order else when), other))
+    def meet(other: int, when: int) -> bool:
+        """Put a hop on the trail, unless it had brought nothing by then."""
+        values, order = timeline.heard(other, when)
+        role = timeline.outline.vertices[timeline.hops[other].sender].role
+        is_lambda = timeline.hops[other].kind == "lambda"
+        if not (order or settled) or (is_lambda and role != "cluster" and values.min() == values.max()):
+            return False
+        sent_at = timeline.messages[order - 1] if order else when
+        heapq.heappush(trail, (-sent_at, other))
+        return True
 
-    meet([hop], moment)
+    meet(hop, moment)
     while trail:
-        when, hop = heapq.heappop(trail)
-        if hop not in followed:
-            followed.add(hop)
-            own, inputs = _sources(timeline, hop, -when)
-            found.update(dict.fromkeys(own))
-            meet(inputs, -when)
+        negated, followed = heapq.heappop(trail)
+        sent_at = -negated
+        sender = timeline.hops[followed].sender
+        own = _observed_at(timeline, sender, sent_at)
+        found.update(dict.fromkeys(own))
+        kinds = _kinds_passed_on(timeline, followed, own)
+        left = []
+        for other in unmet.get(sender, timeline.inward[sender]):
+            counts = (
+                other not in (hop, timeline.hops[followed].reverse) and timeline.hops[other].kind in kinds
+            )
+            if not (counts and meet(other, sent_at)):
+                left.append(other)
+        unmet[sender] = left
     in_order = sorted(found, key=lambda event: timeline.variables[event.variable])
     return tuple(dict.fromkeys(_in_words(timeline, event, moment) for event in in_order))
 
@@ -48,19 +55,20 @@ def cut_into(timeline: Timeline, table: Table, moment: int) -> list[Happened]:
     return [event for v in fixed if (event := timeline.evidence(v, moment))]
 
 
-def _sources(timeline: Timeline, hop: int, moment: int) -> tuple[list[Happened], list[int]]:
-    """The observations at a hop's sender, and the hops into it that count."""
-    sender = timeline.hops[hop].sender
-    vertex = timeline.outline.vertices[sender]
-    inputs = timeline.inputs(hop)
+def _observed_at(timeline: Timeline, number: int, moment: int) -> list[Happened]:
+    vertex = timeline.outline.vertices[number]
     own = [event for v in vertex.holds if (event := timeline.evidence(v, moment))]
     if vertex.role == "cluster":
         own += [event for table in vertex.tables for event in cut_into(timeline, table, moment)]
-    elif own and sum(map(bool, own[0].weights)) == 1:
-        # An observed variable passes on only its other causes, and only to a cause.
-        to_a_cause = timeline.hops[hop].kind == "lambda"
-        inputs = [i for i in inputs if to_a_cause and timeline.hops[i].kind == "pi"]
-    return own, inputs
+    return own
+
+
+def _kinds_passed_on(timeline: Timeline, hop: int, own: list[Happened]) -> tuple[str, ...]:
+    """Of the messages into a hop's sender. An observed variable passes on only π, and only to a parent."""
+    is_cluster = timeline.outline.vertices[timeline.hops[hop].sender].role == "cluster"
+    if is_cluster or not own or sum(map(bool, own[0].weights)) > 1:
+        return ("pi", "lambda")
+    return ("pi",) if timeline.hops[hop].kind == "lambda" else ()
 
 
 def _in_words(timeline: Timeline, event: Happened, moment: int) -> str:

@@ -16,6 +16,7 @@ from ...errors import OptionError
 from ...numerics.arrays import Floats
 from ...numerics.packing import logs_of
 from ...rules.choice import SUM_PRODUCT
+from ...system.collector import collecting_rarely
 from ..record.timeline import Timeline
 from ..record.transcript import Happened
 from .derivation import Workings, axes_of, explain_belief, explain_message
@@ -79,6 +80,7 @@ class Textbook:
             return self._sent.get(order)
         return math.log(len(values)) if self._timeline.hops[hop].kind == "lambda" else 0.0
 
+    @collecting_rarely
     def _sent_total(self, wanted: int) -> float:
         timeline = self._timeline
         waiting = [wanted]
@@ -138,7 +140,7 @@ _TEXTBOOKS = WeakKeyDictionary[Timeline, Textbook]()
 
 
 def textbook_of(timeline: Timeline) -> Textbook:
-    """The one that is kept for as long as this timeline is, so that a whole log takes linear time."""
+    """The one that is kept for as long as this timeline is, so that each total is worked out only once."""
     if timeline not in _TEXTBOOKS:
         _TEXTBOOKS[timeline] = Textbook(proxy(timeline))
     return _TEXTBOOKS[timeline]

@@ -13,7 +13,6 @@ from ..explain.terms import Axis, Labels
 from ..explain.textbook import textbook_of
 from ..record.timeline import Timeline
 from ..record.transcript import Happened, Record, Sent
-from ..text import first_few
 
 _MOST_CAUSES = 4
 _MOST_VALUES = 4
@@ -101,17 +100,21 @@ class Entry:
     @property
     def causes(self) -> tuple["Entry", ...]:
         """The messages and changes that reached the sender since it last used this edge."""
-        return tuple(map(self._cause, self._news))
+        if isinstance(self._record, Happened):
+            return ()
+        positions, _ = self._timeline.news(self._position)
+        return tuple(map(self._cause, positions))
 
     @property
     def cause(self) -> str:
         """``causes`` in a few words, or else what woke the sender. For an event, its ``reason``."""
         if isinstance(self._record, Happened):
             return self._record.reason
-        return (
-            first_few(self._news, _MOST_CAUSES, lambda at: self._cause(at)._mention())
-            or self._record.occasion
-        )
+        positions, total = self._timeline.news(self._position, _MOST_CAUSES)
+        words = [self._cause(position)._mention() for position in positions]
+        if total > _MOST_CAUSES:
+            words.append(f"and {total - _MOST_CAUSES:,} more")
+        return ", ".join(words) or self._record.occasion
 
     @property
     def reason(self) -> str:
@@ -176,10 +179,6 @@ class Entry:
     def _packed(self) -> Floats:
         message = self._message
         return np.array(message.values if message else self._timeline.event(self._position).weights, float)
-
-    @property
-    def _news(self) -> list[int]:
-        return self._timeline.news(self._position) if isinstance(self._record, Sent) else []
 
     def _cause(self, position: int) -> "Entry":
         timeline = self._timeline

@@ -191,6 +191,7 @@ class Log(Sequence[Entry]):
             raise UnknownName(f"there is no message {what!r}; the log has {have}, numbered from 1")
         return Entry(timeline, timeline.messages[what - 1]).explain(normalise=normalise)
 
+    @collecting_rarely
     def table(
         self, limit: int | None = MOST_ROWS, *, width: int | None = None, normalise: bool = True
     ) -> str:
@@ -205,6 +206,7 @@ class Log(Sequence[Entry]):
             lines = _folded(rows, width)
         return "\n".join([*lines, *map(printable, self._notes())])
 
+    @collecting_rarely
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame with a row for each entry."""
         fields = ("order", "time", "kind", "sender", "receiver", "node", "variables", "cause")

@@ -156,7 +156,7 @@ def _step(line: record.Step, node: Node) -> Step:
 
 
 def _check_neighbour(node: Node, name: str) -> None:
-    if name not in node.neighbours:
+    if name not in node.mailbox.ports:
         raise MessageError(f"{node.name} has no neighbour {name!r:.60}")
 
 

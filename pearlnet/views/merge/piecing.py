@@ -56,8 +56,9 @@ def _parents_in_order(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
                     raise FormatError(f"the records of {name} and {other} are not of the same network")
             else:
                 parents.setdefault(other, [])
-        for child in set(node.children) - nodes.keys():
-            parents[child].append(name)
+        for child in node.children:
+            if child not in nodes:
+                parents[child].append(name)
 
     numbers = {name: node.place.number for name, node in nodes.items() if node.place}
     sorter = TopologicalSorter(parents)

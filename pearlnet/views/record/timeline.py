@@ -7,6 +7,7 @@ of an edge: hop 2e carries π down edge e, and hop 2e + 1 carries λ back.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +67,7 @@ class Timeline:
         )
         self._tables = defaultdict[int, list[int]](list)  # by vertex
         self._forgotten = defaultdict[int, list[int]](list)  # by hop
+        self._descriptions: dict[Happened, str] = {}
         self.extend(records)
 
     def extend(self, records: Sequence[Record]) -> None:
@@ -157,22 +159,26 @@ class Timeline:
         position = _last(self._evidence[variable], moment)
         return self.event(position) if position >= 0 and self.event(position).kind == "observe" else None
 
-    def news(self, moment: int) -> list[int]:
-        """What had changed at the sender of the message at ``moment`` since it last used that hop."""
+    def news(self, moment: int, most: int | None = None) -> tuple[list[int], int]:
+        """What had changed at the sender of the message at ``moment`` since it last used that hop.
+
+        Returns the positions of the first ``most`` changes, and how many there were in all.
+        """
         hop = self.hop(self.records[moment])  # type: ignore[arg-type]
+        since = _last(self._said[hop], moment)
         news = self._news[self.hops[hop].sender]
-        since = news[bisect_left(news, _last(self._said[hop], moment)) : bisect_left(news, moment)]
-        answers = self._heard[self.hops[hop].reverse]  # no message depends on the one coming the other way
-        for position in answers[
-            bisect_left(answers, since[0] if since else moment) : bisect_left(answers, moment)
-        ]:
-            del since[bisect_left(since, position)]
-        return since
+        recent = range(bisect_left(news, since), bisect_left(news, moment))
+        back = self._heard[self.hops[hop].reverse]  # no message depends on the one coming the other way
+        ignored = set(back[bisect_left(back, since) : bisect_left(back, moment)])
+        positions = (news[i] for i in recent if news[i] not in ignored)
+        return list(islice(positions, most)), len(recent) - len(ignored)
 
     def describe(self, event: Happened) -> str:
         """An observation in words."""
-        variable = self.outline.variables[self.variables[event.variable]]
-        return observation(variable.name, variable.states, np.array(event.weights))
+        if event not in self._descriptions:
+            variable = self.outline.variables[self.variables[event.variable]]
+            self._descriptions[event] = observation(variable.name, variable.states, np.array(event.weights))
+        return self._descriptions[event]
 
 
 def _last(positions: list[int], moment: int) -> int:
