@@ -164,3 +164,19 @@ def test_a_state_that_has_no_bar_can_be_observed(tab):
     act(page, "s7")
     assert_shows(page, pn.infer(net, {"Eleven": "s7"}))
     assert page.evaluate(MISFITS) == []
+
+
+def test_the_editor_takes_what_is_typed_on_the_keyboard(tab):
+    with served("flu") as address:
+        tab.goto(address)
+        tab.select_option("#speed", "100")
+        tab.click('[data-node="2"] .name')
+        tab.click("#actions button:text('Likelihood')")
+        tab.locator("#editor input").first.focus()
+        press(tab, "End", "Backspace", "3", "Tab", "2")
+        assert [field.input_value() for field in tab.locator("#editor input").all()] == ["3", "2"]
+        after(tab, lambda: press(tab, "Enter"))
+        assert_shows(tab, pn.infer(FLU, {"Fever": pn.Likelihood({"yes": 3, "no": 2})}))
+        tab.click("#actions button:text('Edit')")
+        press(tab, "Escape")
+        assert tab.is_hidden("#editor")

@@ -204,3 +204,19 @@ def test_a_notebook_replays_a_result(tab):
     assert frame.evaluate(MISFITS) == []
     assert "<iframe" in result.replay()._repr_html_()
     assert "<iframe" not in pn.infer(pn.examples.flu())._repr_html_()
+
+
+def test_under_another_rule_the_panel_says_why_there_is_no_arithmetic(show):
+    page = show(pn.propagate(pn.examples.cloudy(), {"Wet": "yes"}, method="loopy", rule="max-product"))
+    open_panel(page)
+    press(page, "ArrowRight")
+    assert "The rule is max-product" in page.inner_text("#inspector")
+
+
+def test_the_tab_key_moves_on_from_a_link_and_enter_follows_it(show):
+    page = show(pn.propagate(pn.examples.flu(), {"Temp": "high"}))
+    open_panel(page)
+    press(page, *["ArrowRight"] * 5)
+    page.locator("#inspector a:text('#1')").focus()
+    press(page, "Tab", "Enter")
+    assert "#3" in page.inner_text("#inspector h2")

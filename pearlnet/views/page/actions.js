@@ -90,20 +90,14 @@ class Actions {
     const { name, states } = variables[variable];
     const weights = evidenceOf(variable, records.length)?.weights ?? states.map(() => 1);
     const advice = "How likely is what was seen, under each state? Only the ratios matter.";
-    this.edit(`A likelihood for ${name}`, advice, [variable], weights, (numbers) => ({
-      do: "weigh",
-      variable,
-      weights: numbers,
-    }));
+    const commandFor = (typed) => ({ do: "weigh", variable, weights: typed });
+    this.edit(`A likelihood for ${name}`, advice, [variable], weights, commandFor);
   }
 
   editTable(table) {
     const advice = table.conditional === false ? "Weights from 0; only the ratios matter." : "Each row must sum to 1.";
-    this.edit(tableTerm(table).symbol, advice, table.scope, table.values, (numbers) => ({
-      do: "table",
-      name: table.name,
-      values: numbers,
-    }));
+    const commandFor = (typed) => ({ do: "table", name: table.name, values: typed });
+    this.edit(tableTerm(table).symbol, advice, table.scope, table.values, commandFor);
   }
 
   /** A dialog with a field for each joint state. It stays open, with the reason, if the simulation refuses them. */
@@ -128,20 +122,10 @@ class Actions {
       this.live.showProblem("");
       if (!problem.textContent) dialog.close();
     };
-    const buttons = element(
-      "div",
-      "buttons",
-      button("Apply", apply, "primary"),
-      button("Cancel", () => dialog.close()),
-    );
-    dialog.replaceChildren(
-      element("h2", "", title),
-      remark(advice),
-      element("div", "cells", element("table", "", head, rows)),
-      problem,
-      buttons,
-    );
-    dialog.onkeydown = ({ key, target }) => key === "Enter" && target.matches("input") && apply();
+    const buttons = [button("Apply", apply, "primary"), button("Cancel", () => dialog.close())];
+    const table = element("div", "cells", element("table", "", head, rows));
+    dialog.replaceChildren(element("h2", "", title), remark(advice), table, problem, element("div", "buttons", buttons));
+    table.addEventListener("keydown", ({ key }) => key === "Enter" && apply());
     dialog.showModal();
   }
 }

@@ -22,7 +22,8 @@ function places(scope, over) {
   found[0] = scope.reduce((place, v) => place + (variables[v].fixed ?? 0) * strides.get(v), 0);
   let filled = 1;
   for (const v of over.toReversed()) {
-    const [states, stride] = [variables[v].states.length, strides.get(v) ?? 0];
+    const states = variables[v].states.length;
+    const stride = strides.get(v) ?? 0;
     for (let i = filled; i < filled * states; i++) found[i] = found[i - filled] + stride;
     filled *= states;
   }
@@ -33,7 +34,8 @@ function places(scope, over) {
 function contract(name, tone, scope, terms) {
   const summed = [...new Set(terms.flatMap((term) => term.scope))].filter((v) => !scope.includes(v));
   const all = [...scope, ...summed];
-  const [products, columns] = [new Float64Array(sizeOf(all)), sizeOf(summed)];
+  const products = new Float64Array(sizeOf(all));
+  const columns = sizeOf(summed);
   for (const term of terms) {
     const at = places(term.scope, all);
     for (let i = 0; i < at.length; i++) products[i] += term.logs[at[i]];
@@ -72,7 +74,7 @@ function messageTerm(hop, held) {
   return { symbol, tone: hop.kind, scope: hop.scope, logs: held.values.map(logOf), hop, held };
 }
 
-/** What one node held at a moment, by `holding`, and the steps taken with that so far. */
+/** What one node held at a moment, but for the hop `without`, and the steps so far. `holding` is `heard` or `shown`. */
 class Working {
   constructor(vertex, moment, holding, without) {
     const incoming = vertex.inward
@@ -98,8 +100,8 @@ class Working {
     return this.steps.at(-1);
   }
 
-  causesIn(table, except) {
-    return this.above.filter(({ scope: [v] }) => v !== except && table.scope.includes(v));
+  causesIn(table) {
+    return this.above.filter(({ scope: [v] }) => table.scope.includes(v));
   }
 
   /** π after these tables of the chain, as a list of at most one term. */
@@ -114,7 +116,7 @@ class Working {
     return this.below.length < 2 ? this.below : [this.step("λ", "lambda", this.vertex.holds, this.below)];
   }
 
-  /** A level λ says nothing to the parents. The sums show that too, unless some π is all zero. */
+  /** A uniform λ says nothing to the parents. The sums show that too, unless some π is all zero. */
   hasNothingToSay() {
     if (this.above.every(({ logs }) => logSum(logs) > -Infinity)) return false;
     return new Set(contract("λ", "", this.vertex.holds, this.below).logs).size === 1;
@@ -122,7 +124,8 @@ class Working {
 
   belief(v) {
     if (this.vertex.role !== "variable") return this.step("BEL", "", [v], this.given);
-    [this.pi, this.lam] = [this.fold(this.tables), this.lambda()];
+    this.pi = this.fold(this.tables);
+    this.lam = this.lambda();
     return this.step("BEL", "", [v], [...this.pi, ...this.lam]);
   }
 
@@ -134,14 +137,9 @@ class Working {
     if (this.hasNothingToSay()) return finish(this.below);
     const at = this.tables.findIndex((table) => table.scope.includes(scope[0]));
     const before = this.fold(this.tables.slice(0, at));
-    const after = this.tables
-      .slice(at + 1)
-      .reduceRight(
-        (later, table) => [
-          this.step("λ", "lambda", table.scope.slice(0, 1), [table, ...this.causesIn(table), ...later]),
-        ],
-        this.lambda(),
-      );
+    let after = this.lambda();
+    for (const table of this.tables.slice(at + 1).toReversed())
+      after = [this.step("λ", "lambda", table.scope.slice(0, 1), [table, ...this.causesIn(table), ...after])];
     return finish([this.tables[at], ...before, ...this.causesIn(this.tables[at]), ...after]);
   }
 }

@@ -2,7 +2,7 @@
 
 const ruler = document.createElement("canvas").getContext("2d");
 
-/** The picture was drawn with no font to ask. Text that is too wide in this browser's is narrowed to its room. */
+/** The picture was laid out without knowing the font. Text that is too wide in this browser is narrowed to its room. */
 function squeeze(text) {
   const room = Number(text.dataset.room);
   ruler.font = `${text.getAttribute("font-weight") ?? ""} 12px Helvetica, Arial, sans-serif`;

@@ -1,6 +1,6 @@
 // The residual chart, which is also the track that the cursor is dragged along.
 
-const LEAST_TENS = -16;
+const LEAST_TENS = -16; // the axis runs from 1 down to a power of ten, and no lower than this one
 const READING_ROOM = 26; // em, which the chart's key leaves free
 const COLOURS = {
   change: "#b9c5d8",
@@ -58,12 +58,15 @@ class Chart {
 
   draw() {
     const { canvas } = this;
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight];
+    const { clientWidth: width, clientHeight: height } = canvas;
     const em = parseFloat(getComputedStyle(canvas).fontSize);
-    [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
+    canvas.width = width * devicePixelRatio;
+    canvas.height = height * devicePixelRatio;
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
-    const [left, top, bottom] = [3 * em, 1.35 * em, height - 0.3 * em];
+    const left = 3 * em;
+    const top = 1.35 * em;
+    const bottom = height - 0.3 * em;
     const x = (index) => left + ((width - left) * index) / (frames.length - 1);
     const y = (value) => top + (bottom - top) * Math.min(1, Math.max(0, Math.log10(value) / this.tens));
     const fill = (colour, ...box) => Object.assign(pen, { fillStyle: COLOURS[colour] }).fillRect(...box);

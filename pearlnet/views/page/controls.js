@@ -3,29 +3,30 @@
 function listenForControls(player) {
   const { viewport } = player.stage;
   const actions = [
-    ["first", ["Home"], () => player.visit(0)],
-    ["last", ["End"], () => player.visit(frames.length - 1)],
-    ["back", ["ArrowLeft", "PageUp"], (event) => player.step(-1, event.shiftKey)],
-    ["next", ["ArrowRight", "PageDown"], (event) => player.step(1, event.shiftKey)],
-    ["play", [" "], () => player.setPlaying(!player.playing)],
-    ["zoom-in", ["+", "="], () => viewport.zoom(1.4)],
-    ["zoom-out", ["-"], () => viewport.zoom(1 / 1.4)],
-    ["zoom-fit", ["f", "F", "0"], () => viewport.fit()],
-    ["toggle-panel", ["d", "D"], () => player.showPanel(byId("panel").hidden)],
-    ["as-network", [], () => player.showAs(true)],
-    ["as-clusters", [], () => player.showAs(false)],
-    [null, ["/"], () => byId("find").focus()],
-    [null, ["Escape"], () => player.choose()],
+    { id: "first", keys: ["Home"], act: () => player.visit(0) },
+    { id: "last", keys: ["End"], act: () => player.visit(frames.length - 1) },
+    { id: "back", keys: ["ArrowLeft", "PageUp"], act: (event) => player.step(-1, event.shiftKey) },
+    { id: "next", keys: ["ArrowRight", "PageDown"], act: (event) => player.step(1, event.shiftKey) },
+    { id: "play", keys: [" "], act: () => player.setPlaying(!player.playing) },
+    { id: "zoom-in", keys: ["+", "="], act: () => viewport.zoom(1.4) },
+    { id: "zoom-out", keys: ["-"], act: () => viewport.zoom(1 / 1.4) },
+    { id: "zoom-fit", keys: ["f", "F", "0"], act: () => viewport.fit() },
+    { id: "toggle-panel", keys: ["d", "D"], act: () => player.showPanel(byId("panel").hidden) },
+    { id: "as-network", act: () => player.showAs(true) },
+    { id: "as-clusters", act: () => player.showAs(false) },
+    { keys: ["/"], act: () => byId("find").focus() },
+    { keys: ["Escape"], act: () => player.choose() },
   ];
   const isTyping = ({ target }) => target.closest("dialog, input:not(#scrub)");
-  for (const [id, , action] of actions) byId(id)?.addEventListener("click", action);
+  for (const { id, act } of actions) if (id) byId(id).addEventListener("click", act);
   addEventListener("keydown", (event) => {
-    const action = actions.find(([, keys]) => keys.includes(event.key))?.[2];
+    const action = actions.find(({ keys }) => keys?.includes(event.key));
     if (!action || isTyping(event) || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
-    action(event);
+    action.act(event);
   });
-  addEventListener("keyup", (event) => event.key === " " && !isTyping(event) && event.preventDefault()); // or it presses a button
+  // Otherwise Space would also press the button that has the focus.
+  addEventListener("keyup", (event) => event.key === " " && !isTyping(event) && event.preventDefault());
   byId("scrub").addEventListener("input", ({ target }) => {
     player.setPlaying(false);
     player.seek(target.valueAsNumber);

@@ -1,4 +1,4 @@
-// What befell a message on its link, and what was still wrong when the run ended.
+// What happened to a message on its link, and what was still wrong when the run ended.
 
 const MOST_FATES = 12;
 const MOST_STALE = 200;
@@ -9,13 +9,9 @@ function historyOf(message, visit) {
   if (fates.every(({ kind }) => kind === "receive")) return null;
   const listed =
     fates.length > MOST_FATES ? [...fates.slice(0, MOST_FATES / 2), ...fates.slice(-MOST_FATES / 2)] : fates;
-  const step = (record) =>
-    element(
-      "li",
-      "",
-      `t=${record.time}: `,
-      anchor(record.isMessage ? "is sent" : fateOf(record), () => visit(record)),
-    );
+  const words = (record) => (record.isMessage ? "is sent" : fateOf(record));
+  const link = (record) => anchor(words(record), () => visit(record));
+  const step = (record) => listItem(`t=${record.time}: `, link(record));
   const isLost = fates.at(-1).kind === "drop" && !fates.some(({ kind }) => kind === "receive");
   return [
     heading("Its history"),
@@ -49,27 +45,17 @@ function ending(choose) {
   const stale = run.stale.slice(0, MOST_STALE).map((id) => {
     const last = said(hops[id], end);
     const words = route({ hop: hops[id] });
-    return element(
-      "li",
-      "",
-      last.order ? [anchor(words, () => choose(last)), ` #${last.order}`] : [words, span("faint", " (nothing sent)")],
-    );
+    if (!last.order) return listItem(words, span("faint", " (nothing sent)"));
+    const link = anchor(words, () => choose(last));
+    return listItem(link, ` #${last.order}`);
   });
   if (!faults.length && !stale.length) return null;
-  return [
-    "What is missing",
-    [
-      element(
-        "ul",
-        "fault",
-        faults.map((words) => element("li", "", words)),
-      ),
-      stale.length > 0 && [
-        heading(counted(run.stale.length, "stale edge")),
-        remark("The receiver lacks the sender's latest message. These are red and dotted in the picture."),
-        element("ul", "stale", stale),
-        andMore(run.stale.length, MOST_STALE, "edge"),
-      ],
-    ],
+  const lines = faults.map((words) => listItem(words));
+  const staleEdges = stale.length > 0 && [
+    heading(counted(run.stale.length, "stale edge")),
+    remark("The receiver lacks the sender's latest message. These are red and dotted in the picture."),
+    element("ul", "stale", stale),
+    andMore(run.stale.length, MOST_STALE, "edge"),
   ];
+  return ["What is missing", [element("ul", "fault", lines), staleEdges]];
 }

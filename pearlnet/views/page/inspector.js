@@ -1,11 +1,16 @@
 // The panel about a message, a node or a variable.
 
 const CLUSTERS = `Loops would let a message come back and be counted twice, so the variables are merged into clusters.
-  Two clusters talk about the variables that they share, their separator: λ towards the root, and π away from it. Each variable's
-  bars are in just one cluster. In the view of the network, a message lights up its cluster and outlines its separator.`;
+  Two clusters talk about the variables that they share, their separator: λ towards the root, and π away from it.
+  Each variable's bars are in just one cluster.
+  In the view of the network, a message lights up its cluster and outlines its separator.`;
+
+const COPIES = "It is given each state in turn, and ends with that variable's belief.";
 
 const noWorking = () =>
   run.rule ? `The rule is ${run.rule}, which this page does not work out.` : "Too large to work out here.";
+
+const beliefColumn = (logs) => ({ name: "belief", tone: "outcome", logs });
 
 class Inspector {
   /** `visit` goes to a record's frame. */
@@ -18,12 +23,8 @@ class Inspector {
   show(frame, chosen) {
     const subject = chosen ?? frame.message ?? vertices[frame.node];
     const [title, body] = this.about(subject, frame);
-    const close =
-      chosen &&
-      Object.assign(
-        button("Close", () => this.choose()),
-        { title: "Esc" },
-      );
+    const close = chosen && button("Close", () => this.choose());
+    if (close) close.title = "Esc";
     this.pane.replaceChildren(element("div", "", element("h2", "", title, close), body));
     if (subject !== this.subject) this.pane.scrollTop = 0;
     this.subject = subject;
@@ -52,15 +53,15 @@ class Inspector {
 
   message(message) {
     const { hop, order, kind, position } = message;
-    const [vertex, sent] = [vertices[hop.sender], message.values.map(logOf)];
+    const vertex = vertices[hop.sender];
+    const sent = message.values.map(logOf);
     const title = [
       tokenFor(kind),
       span("", route(message), " ", span("faint", `#${order}, about ${namesOf(hop.scope)}`)),
     ];
     const history = historyOf(message, this.visit);
-    if (!vertex.tables)
-      return [title, [history, remark(noWorking()), byState(hop.scope, sent, MOST_STATES)]];
-    const working = new Working(vertex, position, heard, hop.id ^ 1);
+    if (!vertex.tables) return [title, [history, remark(noWorking()), byState(hop.scope, sent, MOST_STATES)]];
+    const working = new Working(vertex, position, heard, hop.reverse);
     const { logs } = working.message(hop);
     // A message with an entry below the floor was sent with no floor and no damping.
     const isFaint = sent.some((log) => log > -Infinity && log < LOG_FLOOR - Math.LN2);
@@ -85,42 +86,24 @@ class Inspector {
     const where = home
       ? ["Its belief is worked out in the cluster ", anchor(nameOf(home), () => this.choose(home)), "."]
       : "It was observed from the start, so it is cut out of every cluster.";
-    return [
-      belief && grid([number], [["belief", "outcome", belief]]),
-      remark(where),
-      table && tables([tableTerm(table)]),
-    ];
+    return [belief && grid([number], [beliefColumn(belief)]), remark(where), table && tables([tableTerm(table)])];
   }
 
   node(vertex, frame) {
     const beliefs = vertex.holds.map((v) => beliefOf(v, frame));
     const original = variables[variables[vertex.holds[0]]?.original];
-    const copy =
-      original &&
-      remark(
-        `A copy of ${original.name}, which cuts a loop. It is given each state in turn, and ends with that variable's belief.`,
-      );
+    const copy = original && remark(`A copy of ${original.name}, which cuts a loop. `, COPIES);
     if (reportsResult(frame, vertex) || !vertex.tables) {
-      const why = vertex.tables
-        ? "As the run reported it; the messages shown do not lead here."
-        : noWorking();
-      return [
-        copy,
-        vertex.holds.map((v, i) => beliefs[i] && grid([v], [["belief", "outcome", beliefs[i]]])),
-        remark(why),
-      ];
+      const why = vertex.tables ? "As the run reported it; the messages shown do not lead here." : noWorking();
+      return [copy, vertex.holds.map((v, i) => beliefs[i] && grid([v], [beliefColumn(beliefs[i])])), remark(why)];
     }
     const working = new Working(vertex, frame.moment, shown);
     const grids = vertex.holds.map((v, i) => {
       working.belief(v);
-      const ones = beliefs[i].map(() => 0);
-      const parts = working.pi
-        ? [
-            ["π", "pi", working.pi[0].logs],
-            ["λ", "lambda", working.lam[0]?.logs ?? ones],
-          ]
-        : [];
-      return grid([v], [...parts, ["belief", "outcome", beliefs[i]]]);
+      if (!working.pi) return grid([v], [beliefColumn(beliefs[i])]);
+      const pi = { name: "π", tone: "pi", logs: working.pi[0].logs };
+      const lambda = { name: "λ", tone: "lambda", logs: working.lam[0]?.logs ?? beliefs[i].map(() => 0) };
+      return grid([v], [pi, lambda, beliefColumn(beliefs[i])]);
     });
     const inputs = this.inputs(working);
     const rule = grids.length > 0 && remark("The belief is BEL divided by its sum.");
@@ -129,24 +112,16 @@ class Inspector {
 
   inputs({ above, below }) {
     const terms = [...above, ...below];
-    const source = ({ held }) =>
-      held &&
-      (held.order
-        ? Object.assign(
-            anchor(`#${held.order}`, () => this.choose(held)),
-            { title: "How was it worked out?" },
-          )
-        : "(none yet)");
-    const rows = terms
-      .slice(0, MOST_TERMS)
-      .map((term) =>
-        element(
-          "div",
-          `input ${term.tone}`,
-          span("", term.symbol, " ", source(term)),
-          span("", byState(term.scope, term.logs, 4)),
-        ),
-      );
+    const source = ({ held }) => {
+      if (!held?.order) return held && "(none yet)";
+      const link = anchor(`#${held.order}`, () => this.choose(held));
+      link.title = "How was it worked out?";
+      return link;
+    };
+    const rows = terms.slice(0, MOST_TERMS).map((term) => {
+      const values = span("", byState(term.scope, term.logs, 4));
+      return element("div", `input ${term.tone}`, span("", term.symbol, " ", source(term)), values);
+    });
     return terms.length > 0 && [rows, andMore(terms.length, MOST_TERMS, "message")];
   }
 }
@@ -161,45 +136,19 @@ function guide(isLive) {
     ["/", "find a node"],
     ["D", "show or hide this panel"],
   ];
-  return [
-    "How to read this",
-    [
-      isLive &&
-        element(
-          "p",
-          "",
-          bold("Click a state"),
-          " to observe it, and again to retract. ",
-          bold("Click a name"),
-          " to give a likelihood, edit a table, crash a node or cut a link.",
-        ),
-      vertices[0]?.role === "cluster" && element("p", "", CLUSTERS),
-      element(
-        "p",
-        "",
-        "The bars are each node's belief, from what it has heard so far. A small mark on an arc is a message that the node next to it holds.",
-      ),
-      element(
-        "p",
-        "",
-        bold("Click a node"),
-        " for its table, π, λ and belief, or ",
-        bold("a message"),
-        " for its arithmetic.",
-      ),
-      element(
-        "table",
-        "",
-        keys.map(([names, action]) =>
-          row(
-            joined(
-              names.split(" ").map((key) => element("kbd", "", key)),
-              " ",
-            ),
-            action,
-          ),
-        ),
-      ),
-    ],
-  ];
+  const changing = paragraph(
+    [bold("Click a state"), " to observe it, and again to retract. "],
+    [bold("Click a name"), " to give a likelihood, edit a table, crash a node or cut a link."],
+  );
+  const bars = paragraph(
+    "The bars are each node's belief, from what it has heard so far. ",
+    "A small mark on an arc is a message that the node next to it holds.",
+  );
+  const asking = paragraph(
+    [bold("Click a node"), " for its table, π, λ and belief, or "],
+    [bold("a message"), " for its arithmetic."],
+  );
+  const clusters = vertices[0]?.role === "cluster" && paragraph(CLUSTERS);
+  const rows = keys.map(([names, action]) => row(joined(names.split(" ").map(keyCap), " "), action));
+  return ["How to read this", [isLive && changing, clusters, bars, asking, element("table", "", rows)]];
 }

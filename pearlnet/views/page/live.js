@@ -99,7 +99,7 @@ class Live {
       player.newsBegan = 0;
       player.setPlaying(true);
     } else if (run === lastRun) player.readOn({ news: isOwn || (isWatching && !player.playing) });
-    else player.introduce();
+    else player.describeRun();
   }
 
   showState({ methods, schedules, method, schedule, damping, iterative, problem }) {

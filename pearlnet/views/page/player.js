@@ -32,7 +32,7 @@ class Player {
     this.chosen = undefined;
     openRun(this.runs[number]);
     this.stage.open(this.asNetwork);
-    this.introduce();
+    this.describeRun();
     this.seek(atEnd ? frames.length - 1 : 0);
     if (!isSamePicture) this.frameView();
   }
@@ -56,7 +56,7 @@ class Player {
   }
 
   /** Bring all that describes the open run up to date. */
-  introduce() {
+  describeRun() {
     showHeader(this.asNetwork);
     listRuns(this.runs, this.number);
     byId("scrub").max = frames.length - 1;
@@ -67,7 +67,7 @@ class Player {
   showAs(asNetwork) {
     this.asNetwork = asNetwork;
     this.stage.open(asNetwork);
-    this.introduce();
+    this.describeRun();
     this.seek(this.frame.index);
     this.frameView();
   }
@@ -138,7 +138,7 @@ class Player {
   readOn({ news }) {
     const position = news ? records.length : this.frame.position;
     readOn();
-    this.introduce();
+    this.describeRun();
     const { index } = frameAt(position);
     if (!news) return this.seek(index);
     this.newsBegan = index;

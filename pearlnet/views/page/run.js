@@ -49,20 +49,12 @@ function openRun(data) {
     edits: [],
     changes: [],
   }));
-  hops = run.outline.edges.flatMap(({ parent, child, scope }, edge) => [
-    { kind: "pi", sender: parent, receiver: child, scope, edge, id: 2 * edge, said: [], heard: [], forgotten: [] },
-    {
-      kind: "lambda",
-      sender: child,
-      receiver: parent,
-      scope,
-      edge,
-      id: 2 * edge + 1,
-      said: [],
-      heard: [],
-      forgotten: [],
-    },
-  ]);
+  hops = run.outline.edges
+    .flatMap(({ parent, child, scope }, edge) => [
+      { kind: "pi", sender: parent, receiver: child, scope, edge, reverse: 2 * edge + 1 },
+      { kind: "lambda", sender: child, receiver: parent, scope, edge, reverse: 2 * edge },
+    ])
+    .map((hop, id) => ({ ...hop, id, said: [], heard: [], forgotten: [] }));
   for (const hop of hops) vertices[hop.receiver].inward.push(hop);
   for (const vertex of vertices) for (const v of vertex.holds) variables[v].home = vertex;
   records = [];
@@ -81,11 +73,16 @@ function readOn() {
   frames = cutFrames();
 }
 
-function recordOf([kind, time, number, ...rest], position) {
-  if (kind !== "pi" && kind !== "lambda") return { ...rest[0], kind, time, position, message: messages[number - 1] };
-  const [cause, values] = rest;
-  const message = { kind, time, position, hop: hops[number], cause, values, fates: [], isMessage: true };
-  return Object.assign(message, { message, order: messages.push(message) });
+/** From a row of run_data.py. An event's `message` is the one that it is about, and a message's is itself. */
+function recordOf([kind, time, ...rest], position) {
+  if (kind !== "pi" && kind !== "lambda") {
+    const [order, fields] = rest;
+    return { ...fields, kind, time, position, message: messages[order - 1] };
+  }
+  const [hop, cause, values] = rest;
+  const message = { kind, time, position, hop: hops[hop], cause, values, fates: [], isMessage: true };
+  messages.push(message);
+  return Object.assign(message, { message, order: messages.length });
 }
 
 function indexed(record) {
@@ -109,7 +106,7 @@ function indexed(record) {
   return record;
 }
 
-/** What a hop carried by one of its lists, since the position at which that was wiped: a message, or else mere values. */
+/** The last message among `positions` that came after the `wipe`. If there is none, the hop's starting values. */
 function carried(hop, positions, wipe, moment) {
   const position = lastBefore(positions, moment);
   if (position > wipe) return records[position].message;
@@ -120,6 +117,7 @@ const lastUnheard = (hop, moment) =>
   Math.max(lastBefore(vertices[hop.receiver].wipes, moment), lastBefore(hop.forgotten, moment));
 const heard = (hop, moment) => carried(hop, hop.heard, lastUnheard(hop, moment), moment);
 const said = (hop, moment) => carried(hop, hop.said, lastBefore(vertices[hop.sender].wipes, moment), moment);
+/** What the picture shows as held: on perfect links, a message counts from when it is sent. */
 const shown = (hop, moment) => carried(hop, instant ? hop.said : hop.heard, lastUnheard(hop, moment), moment);
 
 function evidenceOf(v, moment) {
@@ -140,9 +138,8 @@ function severs({ kind, nodes }, { sender, receiver }) {
 /** The variables that a vertex's tables and messages are about. */
 function membersOf(vertex) {
   const scopes = [...(vertex.tables ?? []), ...vertex.inward].flatMap(({ scope }) => scope);
-  return (vertex.members ??= [...new Set([...vertex.holds, ...scopes])].filter(
-    (v) => variables[v].fixed === undefined,
-  ));
+  vertex.members ??= [...new Set([...vertex.holds, ...scopes])].filter((v) => variables[v].fixed === undefined);
+  return vertex.members;
 }
 
 function traceJourneys() {
@@ -154,7 +151,10 @@ function traceJourneys() {
       record.journey = { message, from: record };
       traced.push(record.journey);
       open.set(message, [...(open.get(message) ?? []), record.journey]);
-    } else if (message && (record.journey = open.get(message).shift())) record.journey.to = record;
+    } else if (message) {
+      record.journey = open.get(message).shift();
+      if (record.journey) record.journey.to = record;
+    }
   }
   return traced;
 }

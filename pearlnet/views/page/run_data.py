@@ -1,4 +1,4 @@
-"""A run as the page's scripts take it: the header, pictures, a row for each record, and what to own up to."""
+"""A run as the page's scripts take it: the header, pictures, a row for each record, and notices."""
 
 from typing import Any
 
@@ -24,7 +24,9 @@ class RunData:
         outline = timeline.outline
         self._timeline = timeline
         self._copies = originals(timeline)
-        self._unworked = {v for v, vertex in enumerate(outline.vertices) if _is_unworked(timeline, v, vertex)}
+        self._unworked = {
+            v for v, vertex in enumerate(outline.vertices) if _is_beyond_the_page(timeline, v, vertex)
+        }
         self._room = _MOST_VALUES
         self._messages = 0
         self._rows: list[list[object]] = []
@@ -34,6 +36,7 @@ class RunData:
             "name": timeline.header.name,
             "outline": msgspec.to_builtins(outline),
             "start": timeline.header.start or None,
+            "rule": None if timeline.header.rule == SUM_PRODUCT else timeline.header.rule,
             "damping": timeline.header.damping,
             "mixture": timeline.header.mixture,
             "copies": self._copies,
@@ -124,7 +127,8 @@ class RunData:
         return notices + timeline.remarks
 
 
-def _is_unworked(timeline: Timeline, number: int, vertex: Vertex) -> bool:
+def _is_beyond_the_page(timeline: Timeline, number: int, vertex: Vertex) -> bool:
+    """Whether the page cannot work out a vertex's arithmetic."""
     outline = timeline.outline
     if timeline.header.rule != SUM_PRODUCT:  # the page knows no other
         return True

@@ -1,6 +1,8 @@
 // The two pictures of a run: the nodes that pass the messages and, if those are clusters, the network itself.
 
 const STRIDE = 6; // between the points along an edge that a token moves through in straight lines
+const CIRCLE = "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0 -10 0";
+const SQUARE = "m-3.5 -3.5h7v7h-7z";
 const NAMESPACE = "http://www.w3.org/2000/svg";
 
 function svgPath(className, d) {
@@ -46,15 +48,15 @@ class MessageScene extends Scene {
   adopt(shape) {
     const line = shape.querySelector(".line").cloneNode(); // measuring one in the page would lay the page out
     const length = line.getTotalLength();
-    const marks = ["pi", "lambda"].map((kind, back) => {
-      const { x, y } = line.getPointAtLength(back ? 8 : length - (shape.querySelector(".head") ? 15 : 8));
-      const mark = svgPath(
-        `held ${kind}`,
-        `M${x} ${y}${back ? "m-3.5 -3.5h7v7h-7z" : "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0 -10 0"}`,
-      );
-      mark.dataset.hop = 2 * shape.dataset.edge + back;
-      return mark;
-    });
+    const mark = (kind, hop, distance, outline) => {
+      const { x, y } = line.getPointAtLength(distance);
+      const path = svgPath(`held ${kind}`, `M${x} ${y}${outline}`);
+      path.dataset.hop = hop;
+      return path;
+    };
+    const down = 2 * shape.dataset.edge;
+    const inset = shape.querySelector(".head") ? 15 : 8;
+    const marks = [mark("pi", down, length - inset, CIRCLE), mark("lambda", down + 1, 8, SQUARE)];
     const { x, y } = line.getPointAtLength(length / 2);
     shape.append(
       svgPath("reach", line.getAttribute("d")),
@@ -86,7 +88,7 @@ class MessageScene extends Scene {
   }
 
   /** The share of its way at which a message that has arrived comes to rest, in the place of its mark. */
-  doorstep(hop) {
+  restingShare(hop) {
     return Math.max(0.61, 1 - (hop.kind === "pi" ? 24 : 18) / (this.edges.get(hop.edge)?.length ?? 1));
   }
 }
@@ -113,7 +115,7 @@ class NetworkScene extends Scene {
     return from && to && between(from, to, share);
   }
 
-  doorstep() {
+  restingShare() {
     return 0.9;
   }
 }

@@ -20,14 +20,11 @@ function listenForSearch(find) {
       find(subject);
     }
   };
-  field.addEventListener("input", () => {
+  field.addEventListener("input", ({ inputType }) => {
     const found = matching(field.value).slice(0, MOST_SUGGESTIONS);
     field.setAttribute("aria-invalid", !found.length);
     byId("names").replaceChildren(...found.map(({ name }) => new Option(name)));
+    if (!inputType || inputType === "insertReplacementText") go(); // a suggestion was chosen
   });
-  field.addEventListener(
-    "input",
-    ({ inputType = "insertReplacementText" }) => inputType === "insertReplacementText" && go(),
-  ); // a suggestion
   field.addEventListener("keydown", ({ key }) => key === "Enter" && go());
 }

@@ -37,8 +37,11 @@ class Stage {
     const { node, order, hop, edge } = shape?.dataset ?? {};
     if (node) return [...this.scene.boxes.values()].find((box) => box.shape === shape)?.subject;
     if (order) return messages[order - 1];
-    const ids = hop ? [hop] : edge && this.scene.edges ? [2 * edge, 2 * edge + 1] : [];
-    return messages[Math.max(0, ...ids.map((id) => (hop ? shown : said)(hops[id], this.frame.moment).order ?? 0)) - 1];
+    const { moment } = this.frame;
+    if (hop) return messages[shown(hops[hop], moment).order - 1];
+    if (!edge || !this.scene.edges) return undefined;
+    const orders = [2 * edge, 2 * edge + 1].map((id) => said(hops[id], moment).order ?? 0);
+    return messages[Math.max(...orders) - 1];
   }
 
   /** Show a frame, with the messages gliding to their places for some seconds. */
@@ -58,7 +61,8 @@ class Stage {
     const shapesOf = (subject) => scene.boxesOf(subject).map(({ shape }) => shape);
     const along = (some) => some.flatMap((hop) => scene.shapesOf(hop));
     const hop = frame.message?.hop;
-    const busy = hop ? (frame.kind === "receive" || instant ? hop.receiver : hop.sender) : frame.node;
+    const hasArrived = frame.kind === "receive" || instant;
+    const busy = (hasArrived ? hop?.receiver : hop?.sender) ?? frame.node;
     const faults = breaksAt(frame.moment);
     const cutOff = faults.filter(({ kind }) => kind === "partition").flatMap(({ nodes }) => nodes);
     return [
@@ -74,7 +78,7 @@ class Stage {
   /** Bring what a frame is about into sight. */
   follow({ message, node, nodes, variable }) {
     const { scene, viewport } = this;
-    const point = message && scene.pointOn(message.hop, instant ? scene.doorstep(message.hop) : 0.5);
+    const point = message && scene.pointOn(message.hop, instant ? scene.restingShare(message.hop) : 0.5);
     if (point && !viewport.sees(point, -TOKEN_MARGIN)) viewport.centre(point);
     if (!message) this.reveal(variables[variable] ?? vertices[node ?? nodes?.[0]]);
   }

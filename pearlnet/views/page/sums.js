@@ -8,18 +8,19 @@ const MOST_STEPS = 8;
 
 const row = (head, ...cells) => tableRow([head], cells);
 
-/** A row for each state, and a column for each [heading, tone, logs]. */
+/** A row for each state, and a column for each { name, tone, logs }. */
 function grid(scope, columns) {
-  const head = row(namesOf(scope), ...columns.map(([name, tone]) => span(tone, bold(name))));
-  const rows = likeliest(columns.at(-1)[2], MOST_ROWS).map((i) =>
-    row(statesAt(scope, i).join(","), ...columns.map(([, tone, logs]) => span(`figure ${tone}`, figure(logs[i], 6)))),
+  const head = row(namesOf(scope), ...columns.map(({ name, tone }) => span(tone, bold(name))));
+  const rows = likeliest(columns.at(-1).logs, MOST_ROWS).map((i) =>
+    row(statesAt(scope, i).join(","), ...columns.map(({ tone, logs }) => span(`figure ${tone}`, figure(logs[i], 6)))),
   );
   return [element("table", "headed", head, rows), andMore(sizeOf(scope), MOST_ROWS, "state")];
 }
 
 function tables(terms) {
   const shownTables = terms.slice(0, MOST_STEPS).map(({ symbol, scope, logs }) => {
-    const [given, last] = [scope.slice(0, -1), scope.slice(-1)];
+    const given = scope.slice(0, -1);
+    const last = scope.slice(-1);
     const columns = firstOf(sizeOf(last), MOST_STATES);
     const head = tableRow(
       given.map((v) => bold(variables[v].name)),
@@ -50,7 +51,9 @@ function steps({ steps: all }) {
 
 /** One step's formula, and its sum of products for each state. Of a long sum, the largest are shown. */
 function sums({ symbol, tone, scope, summed, terms, products, logs }) {
-  const [columns, first, others] = [sizeOf(summed), terms.slice(0, MOST_TERMS), terms.slice(MOST_TERMS)];
+  const columns = sizeOf(summed);
+  const first = terms.slice(0, MOST_TERMS);
+  const others = terms.slice(MOST_TERMS);
   const at = terms.map((term) => places(term.scope, [...scope, ...summed]));
   const product = (i) => {
     const factors = first.map((term, t) => digitsOf(term.logs[at[t][i]], term.tone));
@@ -109,14 +112,8 @@ function damping(scope, before, fresh, sent) {
   const [kept, rest] = [weight, 1 - weight].map((share) => figure(Math.log(share)));
   const source = before.order ? `#${before.order}` : "the starting message";
   const trimmed = left.some((log, i) => log !== whole[i]) && ", less the states that are now ruled out";
-  const line = (i) => [
-    `${kept}×`,
-    digitsOf(old[i]),
-    ` + ${rest}×`,
-    digitsOf(fresh[i]),
-    " = ",
-    digitsOf(sent[i], "outcome"),
-  ];
+  const mixture = (i) => [`${kept}×`, digitsOf(old[i]), ` + ${rest}×`, digitsOf(fresh[i])];
+  const line = (i) => [mixture(i), " = ", digitsOf(sent[i], "outcome")];
   return [heading(`Damp: keep ${kept} of ${source}`, trimmed), lines(scope, sent, line)];
 }
 

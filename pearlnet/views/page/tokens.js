@@ -35,7 +35,7 @@ class Tokens {
       if (!this.flying.has(key)) shape.remove();
     }
     for (const { hop, to } of this.flying.values())
-      if (to === scene.doorstep(hop)) scene.markOf(hop)?.classList.add("covered");
+      if (to === scene.restingShare(hop)) scene.markOf(hop)?.classList.add("covered");
     this.glide = { began: performance.now(), lasts: 1000 * seconds };
     this.place();
   }
@@ -58,17 +58,10 @@ class Tokens {
 function tokensAt(scene, frame) {
   const tokens = [];
   if (instant) {
-    for (
-      let i = frame.index;
-      frames[i].isMessage && frames[i].time === frame.time && tokens.length < MOST_TOKENS;
-      i--
-    ) {
-      tokens.push({
-        key: frames[i],
-        message: frames[i],
-        share: scene.doorstep(frames[i].hop),
-        current: i === frame.index,
-      });
+    for (let i = frame.index; tokens.length < MOST_TOKENS; i--) {
+      const message = frames[i];
+      if (!message.isMessage || message.time !== frame.time) break;
+      tokens.push({ key: message, message, share: scene.restingShare(message.hop), current: message === frame });
     }
     return tokens;
   }
@@ -79,7 +72,8 @@ function tokensAt(scene, frame) {
     if (!current && (to?.position < frame.position || tokens.length >= MOST_TOKENS)) continue;
     const lost = to === frame && frame.kind !== "receive";
     const elapsed = to?.time > from.time ? (frame.time - from.time) / (to.time - from.time) : 0;
-    const share = to !== frame ? 0.3 + 0.3 * elapsed : frame.kind === "drop" ? 0.5 : scene.doorstep(message.hop);
+    const endsAt = frame.kind === "drop" ? 0.5 : scene.restingShare(message.hop);
+    const share = to === frame ? endsAt : 0.3 + 0.3 * elapsed;
     tokens.push({ key: from, message, share, current, lost });
   }
   return tokens;

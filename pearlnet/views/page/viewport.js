@@ -35,17 +35,18 @@ class Viewport {
 
   /**
    * Keep the whole picture in sight if it was and can still be read, and otherwise keep the middle in the middle.
-   * A line more of caption moves nothing that it need not, so that a second click lands where the first did.
+   * If the caption merely gains a line, the picture stays put, so that a second click lands where the first did.
    */
   resized() {
-    const [width, height] = [this.stage.clientWidth, this.stage.clientHeight];
-    const { onVisible, size } = this;
-    if (!width || (width === size[0] && height === size[1])) return;
+    const { clientWidth: width, clientHeight: height } = this.stage;
+    const [oldWidth, oldHeight] = this.size;
+    const { onVisible } = this;
+    if (!width || (width === oldWidth && height === oldHeight)) return;
     this.onVisible = null;
     const losesBottom = this.fitted && this.y + this.scale * this.box.height > height;
-    if (width === size[0] && height < size[1] && !losesBottom) this.apply();
+    if (width === oldWidth && height < oldHeight && !losesBottom) this.apply();
     else if (this.fitted && this.fittingScale >= Math.min(READABLE, 0.9 * this.scale)) this.fit();
-    else this.pan((width - size[0]) / 2, (height - size[1]) / 2);
+    else this.pan((width - oldWidth) / 2, (height - oldHeight) / 2);
     onVisible?.();
   }
 

@@ -15,23 +15,22 @@ function element(tag, className, ...children) {
 const span = (className, ...children) => element("span", className, ...children);
 const bold = (...children) => element("b", "", ...children);
 const button = (words, onclick, className) => Object.assign(element("button", className, words), { onclick });
-const anchor = (words, onclick) =>
-  Object.assign(element("a", "", words), {
-    onclick,
-    tabIndex: 0,
-    onkeydown: ({ key }) => key === "Enter" && onclick(),
-  });
+function anchor(words, onclick) {
+  const link = Object.assign(element("a", "", words), { onclick, tabIndex: 0 });
+  link.addEventListener("keydown", ({ key }) => key === "Enter" && onclick());
+  return link;
+}
 const heading = (...children) => element("h3", "", ...children);
+const paragraph = (...children) => element("p", "", ...children);
 const remark = (...children) => element("p", "faint", ...children);
+const keyCap = (name) => element("kbd", "", name);
+const listItem = (...children) => element("li", "", ...children);
 const andMore = (total, most, noun) => total > most && remark(`… and ${counted(total - most, `more ${noun}`)}`);
 const firstOf = (length, most) => [...Array(Math.min(length, most)).keys()];
-const tableRow = (heads, cells) =>
-  element(
-    "tr",
-    "",
-    heads.map((head) => element("th", "", head)),
-    cells.map((cell) => element("td", "", cell)),
-  );
+function tableRow(heads, cells) {
+  const wrapped = (tag, contents) => contents.map((content) => element(tag, "", content));
+  return element("tr", "", wrapped("th", heads), wrapped("td", cells));
+}
 const tokenFor = (kind) => element("b", `token ${kind}`, GLYPHS[kind]);
 const joined = (items, joint) => items.flatMap((item, i) => (i ? [joint, item] : [item]));
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
@@ -57,7 +56,8 @@ function shortBelief(logs, states) {
   const value = Math.exp(log);
   if (log === -Infinity) return "0";
   if (logs.every((other, state) => other === -Infinity || states.includes(state))) return "1";
-  return value < 0.0005 ? "<.001" : value >= 0.9995 ? ">.999" : value.toFixed(3);
+  if (value < 0.0005) return "<.001";
+  return value >= 0.9995 ? ">.999" : value.toFixed(3);
 }
 
 /** The labels of one joint state of some variables. */
@@ -147,13 +147,7 @@ function happening(frame) {
 
 function caption(frame, isLive) {
   if (frame.kind === "start")
-    return [
-      "No messages yet. Press ",
-      element("kbd", "", "→"),
-      " to step, or ",
-      element("kbd", "", "Space"),
-      " to play.",
-    ];
+    return ["No messages yet. Press ", keyCap("→"), " to step, or ", keyCap("Space"), " to play."];
   if (frame.kind === "end") {
     const stale = run.stale.length > 0 && span("fault", ` Details lists ${counted(run.stale.length, "stale edge")}.`);
     if (!isLive) return [bold("The end. "), run.summary, ".", stale];
@@ -163,11 +157,8 @@ function caption(frame, isLive) {
   }
   if (!frame.isMessage) return [frame.message && [tokenFor(frame.message.kind), " "], happening(frame)];
   const { hop, values, cause } = frame;
-  const why = Object.hasOwn(OCCASIONS, cause)
-    ? OCCASIONS[cause]
-    : cause.startsWith("#")
-      ? `after ${cause}`
-      : isolated(cause);
+  let why = cause.startsWith("#") ? `after ${cause}` : isolated(cause);
+  if (Object.hasOwn(OCCASIONS, cause)) why = OCCASIONS[cause];
   return [
     tokenFor(frame.kind),
     " ",
