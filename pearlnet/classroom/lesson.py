@@ -89,7 +89,8 @@ class Lesson:
 
     def _state(self) -> dict[str, Any]:
         """What the controls show. A problem is told once."""
-        problem, self._problem = self._problem, ""
+        problem = self._problem
+        self._problem = ""
         method = self._run.settings.method
         schedule = self._options["schedule"]
         return {
@@ -143,8 +144,8 @@ class Lesson:
         usable = {
             name: value for name, value in options.items() if method in (OPTIONS[name].methods or [method])
         }
-        by_turns = usable.get("schedule", _ASYNCHRONOUS) != _ASYNCHRONOUS
-        usable["links"] = None if by_turns else options.get("links", Links())
+        has_turns = usable.get("schedule", _ASYNCHRONOUS) != _ASYNCHRONOUS
+        usable["links"] = None if has_turns else options.get("links", Links())
         self._runs.append(LiveRun(self._model, check_settings(TASKS, usable), self._findings, self._tables))
         self._options = options
 
@@ -160,7 +161,7 @@ class Lesson:
         if finding is not None:
             self._findings[v] = finding
         self._run.simulator.observe(v, finding)
-        self._run.stir()
+        self._run.note_change()
 
     def _edit(self, name: str, typed: commands.Typed) -> None:
         model = self._model
@@ -175,7 +176,7 @@ class Lesson:
     def _set_table(self, name: str, table: Floats) -> None:
         self._run.simulation.set_table(name, table)
         self._tables[name] = table
-        self._run.stir()
+        self._run.note_change()
 
     def _break(self, command: commands.Crash | commands.Cut) -> None:
         names = self._run.timeline.names
@@ -190,7 +191,7 @@ class Lesson:
             why = "Faults need the asynchronous schedule, so a new run was begun with that."
             self._begin_afresh(self._options | {"schedule": _ASYNCHRONOUS}, why)
         getattr(self._run.simulation, action)(*ends)
-        self._run.stir()
+        self._run.note_change()
 
     def _settle(self) -> None:
         while self._run.is_running:

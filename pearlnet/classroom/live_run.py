@@ -26,8 +26,8 @@ class LiveRun:
         self, model: Model, settings: Settings, findings: Findings, tables: Mapping[str, Floats]
     ) -> None:
         self.settings = settings
-        self.simulator = simulator = simulator_for(*plan(model, settings, None), settings, findings)
-        self.simulation = BlockingSimulation(simulator)
+        self.simulator = simulator_for(*plan(model, settings, None), settings, findings)
+        self.simulation = BlockingSimulation(self.simulator)
         for name, table in tables.items():
             self.simulation.set_table(name, table)
         result = self.simulation.settle()
@@ -35,15 +35,14 @@ class LiveRun:
         records = self._scribe.new_records(result.recording)
         self.timeline = Timeline(self._scribe.header(result), records)
         self.data = RunData(self.timeline, self._title())
-        self._instead: dict[str, Any] = {}  # of what the last answer says
+        self._overrides: dict[str, Any] = {}  # what the page is told in place of the last answer's status
 
     @property
     def is_running(self) -> bool:
-        return self._instead is _RUNNING
+        return self._overrides is _RUNNING
 
-    def stir(self) -> None:
-        """Note that something has been changed."""
-        self._instead = _RUNNING
+    def note_change(self) -> None:
+        self._overrides = _RUNNING
 
     def advance(self, seconds: float) -> None:
         """Take at least one step. If the run comes to rest on impossible evidence, this raises."""
@@ -57,15 +56,15 @@ class LiveRun:
         try:
             self.timeline.header = self._scribe.header(self.simulation.snapshot())
         except ImpossibleEvidence as error:
-            self._instead = {"status": "impossible", "summary": f"impossible: {error}", "stale": []}
+            self._overrides = {"status": "impossible", "summary": f"impossible: {error}", "stale": []}
             raise
-        self._instead = {}
+        self._overrides = {}
 
     def whole(self) -> dict[str, Any]:
-        return self.data.whole() | self._instead
+        return self.data.whole() | self._overrides
 
     def since(self, records: int) -> dict[str, Any]:
-        return self.data.since(records) | self._instead
+        return self.data.since(records) | self._overrides
 
     def _title(self) -> str:
         settings = self.settings

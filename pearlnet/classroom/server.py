@@ -61,7 +61,7 @@ class _Site:
             reply = await trio.to_thread.run_sync(
                 self._lesson.answer, await request.json(), limiter=self._turn
             )
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             return PlainTextResponse(str(error), 400, _HEADERS)
         return JSONResponse(reply, 200, _HEADERS)
 

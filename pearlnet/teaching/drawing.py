@@ -6,7 +6,7 @@ import numpy as np
 
 from ..model.frozen import Model
 from ..views.picture.boxes import contents_of
-from ..views.picture.networks import factor_box
+from ..views.picture.networks import arcs_of, factor_box, positions_of
 from ..views.picture.placement import Point, lay_out
 from ..views.picture.positions import lay_out_at
 from ..views.picture.svg import Box, Link, draw
@@ -18,11 +18,6 @@ _SHAKES = 100
 _HARDEST_SHAKE = 70.0  # pixels
 _CLEARANCE = 5.0  # between a box and an edge that passes it
 _POINTS_ON_A_LINE = 64
-
-
-def arcs_of(model: Model) -> list[Pair]:
-    """Each (parent, child). A factor counts as a child of its variables."""
-    return [(parent, f) for f in range(len(model.scopes)) for parent in model.parents(f)]
 
 
 def marked_network(
@@ -41,7 +36,7 @@ def marked_network(
         for v, name in enumerate(model.names)
     ]
     links = [Link(number, *arc, marked=arc in arcs) for number, arc in enumerate(arcs_of(model))]
-    return draw(boxes, links, _positions(model))
+    return draw(boxes, links, positions_of(model))
 
 
 def undirected_graph(
@@ -56,17 +51,13 @@ def undirected_graph(
     return draw(boxes, links, _clear_places(model, boxes, [*edges, *to_come]), roomy=True)
 
 
-def _positions(model: Model) -> dict[int, Point]:
-    return {v: model.positions[name] for name, v in model.numbers.items() if name in model.positions}
-
-
 def _clear_places(model: Model, boxes: Sequence[Box], edges: Sequence[Pair]) -> dict[int, Point]:
     """The network's own places, shaken until no straight edge runs through a box; or else none."""
     if not edges or len(boxes) > _MOST_SHAKEN:
         return {}
     sizes = [size for size, _ in contents_of(boxes)]
     arcs = [(parent, child) for parent, child in arcs_of(model) if child < len(boxes)]
-    own = lay_out_at(sizes, arcs, _positions(model), arrows=True) or lay_out(sizes, arcs or edges)
+    own = lay_out_at(sizes, arcs, positions_of(model), arrows=True) or lay_out(sizes, arcs or edges)
     rng = np.random.default_rng(0)
     for shake in np.linspace(0, _HARDEST_SHAKE, _SHAKES):
         points = (own.centres + rng.uniform(-shake, shake, (len(boxes), 2))).tolist()

@@ -7,12 +7,12 @@ of the way is plain. So the work goes with the paths that are asked for, however
 
 import heapq
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, count
 from typing import NamedTuple
 
 from ..model.separation import Question
+from ..views.distances import distances_from
 
 
 class _Stem(NamedTuple):
@@ -54,7 +54,7 @@ class _Search:
             [other for other in (*model.parents(v), *model.children[v]) if other not in sources]
             for v in range(len(model.scopes))
         ]
-        self._steps_left = _steps_to(question.targets - sources, self._neighbours)
+        self._steps_left = distances_from(question.targets - sources, self._neighbours.__getitem__)
         self._numbers = count()
         self._branches: list[_Branch] = []
 
@@ -113,16 +113,3 @@ class _Search:
                 if v != fork or other not in branch.tried:
                     steps = self._steps_left[other]
                     heapq.heappush(waiting, (walked + steps, steps, other, v))
-
-
-def _steps_to(targets: set[int], neighbours: list[list[int]]) -> dict[int, int]:
-    """By node, if it is connected to any target: how far the nearest is."""
-    steps = dict.fromkeys(targets, 0)
-    waiting = deque(targets)
-    while waiting:
-        v = waiting.popleft()
-        for other in neighbours[v]:
-            if other not in steps:
-                steps[other] = steps[v] + 1
-                waiting.append(other)
-    return steps

@@ -1,7 +1,6 @@
 """The first sweeps of a Gibbs chain, one draw at a time, by the sampler that the method "gibbs" runs."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import NamedTuple
 
 from ..answer import Belief
@@ -18,6 +17,7 @@ from ..numerics.packing import unpack
 from ..options import COMPILED, check_settings
 from ..system.collector import collecting_rarely
 from ..views.beliefs import MOST_STATES
+from ..views.checks import check_whole
 from ..views.text import first_few
 from .worksheet import MOST_NAMES, Section, Worksheet
 
@@ -47,8 +47,7 @@ def gibbs_sweeps(
     """The first ``sweeps`` of a chain. Variables that have no state in ``start`` get one at random."""
     model = frozen(net)
     check_settings(COMPILED, {"method": "gibbs", "seed": seed})
-    if not (isinstance(sweeps, Integral) and sweeps >= 1):
-        raise OptionError(f"sweeps must be a whole number from 1, not {sweeps!r}")
+    check_whole("sweeps", sweeps, 1)
     if sweeps * len(model.variables) > _MOST_DRAWS:
         raise TooLarge(f'up to {_MOST_DRAWS:,} draws can be shown; the method "gibbs" runs long chains')
     findings = check_evidence(model, evidence)
@@ -86,9 +85,9 @@ class GibbsSweeps(Worksheet):
     draws: list[Draw]
 
     def __init__(self, chains: Chains, states: Ints, sweeps: int) -> None:
-        self._model = model = chains.model
+        self._model = chains.model
         free = chains.free.tolist()
-        self._free = [model.names[v] for v in free]
+        self._free = [self._model.names[v] for v in free]
         self.states = [self._named(states, range(len(states)))]
         self.draws = []
         for sweep in range(1, sweeps + 1):

@@ -1,17 +1,18 @@
 """d-separation as it is done by hand: each path, and what blocks or opens it."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from itertools import islice, pairwise
-from numbers import Integral
 from typing import Literal, NamedTuple
 
-from ..errors import OptionError, printable
+from ..errors import printable
 from ..model.evidence import Evidence
 from ..model.network import BaseNetwork, frozen
 from ..model.separation import Names, Question, question_of, with_arrows
 from ..system.collector import collecting_rarely
+from ..views.checks import check_whole
 from ..views.text import count, first_few
 from .drawing import marked_network
 from .shortest_paths import shortest_first
@@ -62,8 +63,7 @@ def paths(
     The arguments are those of ``d_separated``. Of more than ``limit`` paths the shortest are listed,
     and an open one too if there is any.
     """
-    if not (isinstance(limit, Integral) and limit >= 1):
-        raise OptionError(f"limit must be a whole number from 1, not {limit!r}")
+    check_whole("limit", limit, 1)
     return Paths(question_of(frozen(net), first, second, given), limit)
 
 
@@ -77,7 +77,7 @@ class Paths(Illustrated):
     def __init__(self, question: Question, limit: int) -> None:
         self._question = question
         self._nodes = len(question.model.names)
-        found = list(islice(shortest_first(question), limit + 1))
+        found = list(islice(shortest_first(question), min(limit + 1, sys.maxsize)))
         self.complete = len(found) <= limit
         self._routes = sorted(found[:limit], key=lambda route: (len(route), route))
         judge = cache(partial(_junction, question, _nearest_evidence(question)))  # paths share most nodes

@@ -8,6 +8,7 @@ from ..errors import OptionError, TooLarge, hint, printable
 from ..system.collector import collecting_rarely
 from ..system.files import FilePath, replacing
 from ..views import markup
+from ..views.checks import check_whole
 from ..views.picture.networks import MOST_NODES
 from ..views.text import and_more, columns
 
@@ -34,6 +35,7 @@ class Worksheet(ABC):
     @collecting_rarely
     def table(self, limit: int | None = MOST_ROWS) -> str:
         """The steps as text, with up to ``limit`` rows in each table, or with None every row."""
+        check_whole("limit", limit, 0, or_none=True)
         parts = []
         for section in self._sections():
             lines = columns([section.headings, *_first(section.rows, limit)]) if section.rows else []
@@ -50,7 +52,7 @@ class Worksheet(ABC):
             parts.append(self._figure(section.picture))
             if section.rows:
                 parts.append(markup.table(section.headings, _first(section.rows, MOST_ROWS)))
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return markup.block("".join(parts))
 
     def _figure(self, picture: str) -> str:
         return ""
@@ -65,18 +67,17 @@ class Illustrated(Worksheet):
     def _pictures(self) -> Mapping[str, Callable[[], str]]:
         """By name, how to draw each. The last is the outcome."""
 
-    def svg(self, picture: str | None = None) -> str:
+    def svg(self, picture: str | int | None = None) -> str:
         """The picture of this name, or else the last one, as SVG."""
         pictures = self._pictures()
-        if picture is None:
-            picture = list(pictures)[-1]
-        if picture not in pictures:
-            raise OptionError(f"there is no picture {picture!r}; {hint(str(picture), pictures)}")
+        name = list(pictures)[-1] if picture is None else str(picture)
+        if name not in pictures:
+            raise OptionError(f"there is no picture {name!r}; {hint(name, pictures)}")
         if self._nodes > MOST_NODES:
             raise TooLarge(f"a picture holds up to {MOST_NODES:,} nodes, and this has {self._nodes:,}")
-        return pictures[picture]()
+        return pictures[name]()
 
-    def save_svg(self, path: FilePath, picture: str | None = None) -> None:
+    def save_svg(self, path: FilePath, picture: str | int | None = None) -> None:
         """Write ``svg`` to a file, for slides."""
         drawing = self.svg(picture)
         with replacing(path) as file:
@@ -85,7 +86,7 @@ class Illustrated(Worksheet):
     def _figure(self, picture: str) -> str:
         if not picture or not 0 < self._nodes <= _MOST_DISPLAYED:
             return ""
-        return self.svg(picture).replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1)
+        return self.svg(picture)
 
 
 def _first(rows: Sequence[Sequence[str]], limit: int | None) -> Sequence[Sequence[str]]:

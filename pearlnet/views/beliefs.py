@@ -38,9 +38,8 @@ def summary(answer: Answer) -> str:
     meaning = f" ({_MEANINGS[answer.status]})" if answer.status in _MEANINGS else ""
     parts = [f"method {answer.method}"]
     if answer.rule != SUM_PRODUCT:
-        parts.append(
-            f"rule {answer.rule}{' (beliefs are max-marginals)' if answer.rule == MAX_PRODUCT else ''}"
-        )
+        caution = " (beliefs are max-marginals)" if answer.rule == MAX_PRODUCT else ""
+        parts.append(f"rule {answer.rule}{caution}")
     if answer.residuals:
         parts.append(count(answer.rounds, "round"))
     if answer.messages:

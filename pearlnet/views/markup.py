@@ -24,6 +24,12 @@ def paragraphs(lines: Iterable[str]) -> str:
     return "".join(f"<p>{text(line)}</p>" for line in lines)
 
 
+def block(html: str) -> str:
+    """One output of a notebook. Its pictures shrink to fit, and nothing in it is taken for TeX."""
+    fitted = html.replace("<svg ", '<svg style="max-width:100%;height:auto" ')
+    return f'<div class="tex2jax_ignore mathjax_ignore">{fitted}</div>'
+
+
 def _cells(row: Sequence[str], columns: int) -> str:
     spans = [1] * (len(row) - 1) + [columns - len(row) + 1]
     return "".join(

@@ -33,13 +33,13 @@ class Replay:
 
 def network_html(model: Model, caption: str) -> str:
     if picture := small_picture(model):
-        return _figure([caption], picture)
+        return _figure(caption, picture)
     rows = [
         [variable.name, first_few(variable.states, MOST_STATES), first_few(variable.parents, MOST_STATES)]
         for variable in model.variables[:MOST_VARIABLES]
     ]
     rows += [[line] for line in and_more(len(model.variables) - len(rows), "variable")]
-    return _figure([caption], markup.table(["variable", "states", "parents"], rows))
+    return _figure(caption, markup.table(["variable", "states", "parents"], rows))
 
 
 def answer_html(answer: Answer, replay: Callable[[], Replay]) -> str:
@@ -50,7 +50,7 @@ def answer_html(answer: Answer, replay: Callable[[], Replay]) -> str:
         table = f"{picture}<details><summary>As a table</summary>{table}</details>"
         if _is_short(answer):
             table += f"<details><summary>Replay the messages</summary>{replay()._repr_html_()}</details>"
-    return _figure([summary(answer)], table)
+    return _figure(summary(answer), table)
 
 
 def _is_short(answer: Answer) -> bool:
@@ -59,9 +59,8 @@ def _is_short(answer: Answer) -> bool:
     return bool(answer.recording.graph.cells + len(answer.model.families.tables) <= _MOST_CELLS)
 
 
-def _figure(caption: list[str], body: str) -> str:
-    fitted = body.replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{markup.paragraphs(caption)}{fitted}</div>'
+def _figure(caption: str, body: str) -> str:
+    return markup.block(markup.paragraphs([caption]) + body)
 
 
 def small_picture(model: Model, answer: Answer | None = None) -> str | None:

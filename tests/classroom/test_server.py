@@ -57,7 +57,11 @@ def test_a_request_without_the_token_or_from_elsewhere_is_refused(address, body,
     assert '"observe",' not in ask(address, '{"runs": 1, "records": 0}')[1]
 
 
-@pytest.mark.parametrize("body", ["{", "[]", '{"runs": 7, "records": 0}', CLICK.replace("toggle", "dance")])
+@pytest.mark.parametrize(
+    "body",
+    ["{", "[]", "[" * 5000, '{"runs": 7, "records": 0}', CLICK.replace("toggle", "dance")],
+    ids=lambda body: body[:12],
+)
 def test_a_malformed_request_is_refused_and_the_server_goes_on(address, body):
     assert ask(address, body)[0] == 400
     assert ask(address)[0] == 200

@@ -92,3 +92,16 @@ def test_names_stay_text():
         assert "<b>" not in sheet._repr_html_()
         assert "\x1b" not in repr(sheet)
         assert "<b>&" in "".join(ElementTree.fromstring(sheet.svg()).itertext())
+
+
+@pytest.mark.parametrize("limit", [-1, 2.5, "all"])
+def test_a_table_refuses_a_bad_limit(limit):
+    with pytest.raises(pn.OptionError, match="limit must be a whole number from 0, or None"):
+        pn.paths(pn.examples.flu(), "Flu", "Temp").table(limit)
+
+
+def test_a_picture_goes_by_the_number_of_its_path():
+    found = pn.paths(pn.examples.asia(), "Tuberculosis", "Smoking", limit=10**30)
+    assert found.svg(2) == found.svg("2") != found.svg(1)
+    with pytest.raises(pn.OptionError, match="there is no picture"):
+        found.svg(["open"])

@@ -213,3 +213,15 @@ def test_of_many_causes_the_first_are_named_and_the_rest_counted():
     [entry] = pn.propagate(net).log.filter(receiver="L1")
     assert entry.cause == "#1, #3, #4, #5, and 3 more"
     assert [cause.order for cause in entry.causes] == [1, 3, 4, 5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("options", [{"limit": -1}, {"limit": "all"}, {"width": 0}, {"width": "80"}])
+def test_a_table_refuses_a_bad_size(options):
+    with pytest.raises(pn.OptionError, match=f"{next(iter(options))} must be a whole number"):
+        pn.propagate(pn.examples.flu()).log.table(**options)
+
+
+@pytest.mark.parametrize("paths", [None, 3])
+def test_merging_what_is_no_path_is_refused(paths):
+    with pytest.raises(pn.FormatError, match="expected the path of a file"):
+        pn.Log.merge(paths)

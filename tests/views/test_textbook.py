@@ -98,3 +98,9 @@ def test_other_rules_are_refused():
     result = pn.propagate(pn.examples.flu(), method="loopy", rule="max-product")
     with pytest.raises(pn.OptionError, match="only sum-product"):
         result.log.table(normalise=False)
+
+
+def test_an_observation_has_the_weights_that_its_messages_were_made_from():
+    log = pn.propagate(pn.examples.rain(), {"Wet": pn.Likelihood({"yes": 0.4, "no": 0.1})}).log
+    assert log.events[0].values == pytest.approx([1, 0.25])
+    assert log.events[0].unnormalised == pytest.approx([0.4, 0.1])

@@ -5,7 +5,7 @@ never reaches a kernel.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -25,12 +25,8 @@ from .terms import Axis, Step, Term, normalised
 _SYMBOLS = {"pi": "π", "lambda": "λ"}
 _UNCHANGED = 1e-11  # between messages this close, damping does nothing that shows its weight
 
-#: From a hop, a moment, and what its receiver then held: the term to work with.
-Reading = Callable[[int, int, Term], Term]
-
-
-def _as_held(hop: int, moment: int, term: Term) -> Term:
-    return term
+#: Given a hop, a moment, and the message that its receiver then held: that message as the textbooks write it.
+Unnormalise = Callable[[int, int, Term], Term]
 
 
 def axes_of(timeline: Timeline, scope: tuple[int, ...]) -> tuple[Axis, ...]:
@@ -39,22 +35,22 @@ def axes_of(timeline: Timeline, scope: tuple[int, ...]) -> tuple[Axis, ...]:
 
 
 @collecting_rarely
-def explain_message(timeline: Timeline, order: int, reading: Reading = _as_held) -> Explanation:
+def explain_message(timeline: Timeline, order: int, unnormalise: Unnormalise | None = None) -> Explanation:
     """How the message with this number came to be what it is."""
     message = timeline.message(order)
     moment = timeline.messages[order - 1]
     hop = timeline.hop(message)
-    heard = {i: reading(i, moment, _message(timeline, i, moment, False)) for i in timeline.inputs(hop)}
-    node = Workings(timeline, timeline.hops[hop].sender, moment, heard, textbook=reading is not _as_held)
+    sender = timeline.hops[hop].sender
     symbol = _SYMBOLS[message.kind]
     axes = axes_of(timeline, timeline.hops[hop].scope)
     sent = logs_of(np.array(message.values))
     title = f"Message #{order}: {symbol} from {message.sender} to {message.receiver}, at time {message.time}"
-    if timeline.header.rule != SUM_PRODUCT:
-        inward = timeline.inward[timeline.hops[hop].sender]
-        heard = {i: _message(timeline, i, moment, False) for i in inward}
-        held = Workings(timeline, timeline.hops[hop].sender, moment, heard, textbook=False).given
-        return state_rule(timeline.header.rule, title, message.sender, held, axes, sent)
+    rule = timeline.header.rule
+    inputs = timeline.inputs(hop) if rule == SUM_PRODUCT else timeline.inward[sender]
+    heard = {other: _message(timeline, other, moment, unnormalise) for other in inputs}
+    node = Workings(timeline, sender, moment, heard, textbook=bool(unnormalise))
+    if rule != SUM_PRODUCT:
+        return state_rule(rule, title, message.sender, node.given, axes, sent)
     node.work_out_message(f"{symbol}[{message.sender}→{message.receiver}]", message.kind, axes)
     is_faint = any(0 < value < FAINT for value in message.values)  # sent with no floor and no damping
     floor = LOOPY_FLOOR if timeline.header.residuals and not is_faint else 0.0
@@ -67,9 +63,12 @@ def explain_message(timeline: Timeline, order: int, reading: Reading = _as_held)
 
 @collecting_rarely
 def explain_belief(
-    timeline: Timeline, name: str, *, settled: bool = False, reading: Reading = _as_held
+    timeline: Timeline, name: str, *, settled: bool = False, unnormalise: Unnormalise | None = None
 ) -> Explanation:
-    """How a variable's belief follows from what its node held at the end of the records."""
+    """How a variable's belief follows from what its node held at the end of the records.
+
+    If ``settled``, the timeline's starting messages are those of a finished run.
+    """
     v = timeline.variable(name)
     moment = len(timeline.records)
     axes = axes_of(timeline, (v,))
@@ -79,14 +78,14 @@ def explain_belief(
         given = _evidence(timeline, (v,), moment)
         return Explanation(title, name, tuple(given), (Step("BEL", axes, given),), belief)
     home = timeline.homes[v]
-    heard = {i: reading(i, moment, _message(timeline, i, moment, settled)) for i in timeline.inward[home]}
-    node = Workings(timeline, home, moment, heard, textbook=reading is not _as_held)
+    heard = {hop: _message(timeline, hop, moment, unnormalise, settled) for hop in timeline.inward[home]}
+    node = Workings(timeline, home, moment, heard, textbook=bool(unnormalise))
     if timeline.header.rule != SUM_PRODUCT:
         return state_rule(timeline.header.rule, title, name, node.given, axes, belief)
     if node.vertex.role == "variable":
-        node.work_out("BEL", axes, [node.pi(), *node.lam()])
+        node.work_out("BEL", axes, [node.pi(), *node.lambda_()])
     else:
-        node.work_out_all("BEL", axes)
+        node.work_out("BEL", axes, node.given)
     return Explanation(title, node.vertex.name, node.given, tuple(node.steps), belief)
 
 
@@ -105,16 +104,13 @@ class Workings:
         self.steps: list[Step] = []
         self._causes = {term.axes: term for term in self.above}
 
-    def work_out(self, name: str, axes: tuple[Axis, ...], terms: list[Term]) -> Term:
+    def work_out(self, name: str, axes: tuple[Axis, ...], terms: Sequence[Term]) -> Term:
         self.steps.append(Step(name, axes, terms))
         return self.steps[-1].result
 
-    def work_out_all(self, name: str, axes: tuple[Axis, ...]) -> None:
-        self.work_out(name, axes, list(self.given))
-
     def work_out_message(self, name: str, kind: str, axes: tuple[Axis, ...]) -> Term:
         if self.vertex.role != "variable":
-            self.work_out_all(name, axes)
+            self.work_out(name, axes, self.given)
         elif kind == "pi":
             self.work_out(name, axes, [self.pi(), *self.below])
         else:
@@ -124,7 +120,7 @@ class Workings:
     def pi(self) -> Term:
         return self._fold(self.tables)[0]
 
-    def lam(self) -> list[Term]:
+    def lambda_(self) -> list[Term]:
         """λ of the node's variable; nothing if there is nothing below it."""
         if len(self.below) < 2:
             return self.below
@@ -137,20 +133,21 @@ class Workings:
             return
         at = next(i for i, table in enumerate(self.tables) if parent in table.axes)
         before = self._fold(self.tables[:at])
-        after = self.lam()
+        after = self.lambda_()
         for table in self.tables[:at:-1]:
             after = [self.work_out("λ", table.axes[:1], [table, *self._causes_in(table), *after])]
         table = self.tables[at]
         self.work_out(name, (parent,), [table, *before, *self._causes_in(table), *after])
 
     def _has_nothing_to_say(self) -> bool:
-        """A level λ says nothing to the parents. The sums show that too, unless some π is all zero."""
+        """A uniform λ says nothing to the parents. The sums show that too, unless some π is all zero."""
         if all(cause.log_values.max() > -math.inf for cause in self.above):
             return False
         lam = Step("λ", self.tables[-1].axes[-1:], self.below).result.log_values
         return bool(lam.min() == lam.max())
 
     def _fold(self, tables: list[Term]) -> list[Term]:
+        """π after these tables of a gate's chain, as a list of at most one term."""
         before: list[Term] = []
         for table in tables:
             terms = [table, *before, *self._causes_in(table)]
@@ -172,10 +169,9 @@ def _table(timeline: Timeline, table: Table, moment: int) -> Term:
         for x in map(variables.__getitem__, scope)
     ]
     if table.conditional:
-        symbol = f"P({' | '.join(filter(None, [words[-1], ', '.join(words[:-1])]))})"
-        is_link = max(scope) >= len(timeline.header.beliefs)
+        symbol = f"P({words[-1]} | {', '.join(words[:-1])})" if len(scope) > 1 else f"P({words[0]})"
         origin = "the table" if len(scope) > 1 else "the prior"
-        if is_link:
+        if max(scope) >= len(timeline.variables):
             origin = "one cause joins the gate"
     else:
         symbol = f"ψ({', '.join(words)})"
@@ -199,7 +195,9 @@ def _evidence(
     return terms
 
 
-def _message(timeline: Timeline, hop: int, moment: int, settled: bool) -> Term:
+def _message(
+    timeline: Timeline, hop: int, moment: int, unnormalise: Unnormalise | None, settled: bool = False
+) -> Term:
     sender, receiver, scope, kind, _ = timeline.hops[hop]
     neighbour = timeline.names[sender]
     axes = axes_of(timeline, scope)
@@ -210,7 +208,7 @@ def _message(timeline: Timeline, hop: int, moment: int, settled: bool) -> Term:
         origin = f"message #{order}"
     else:
         origin = "the last message" if settled else "nothing heard yet"
-    return Term(
+    term = Term(
         f"{_SYMBOLS[kind]}[{neighbour}→{timeline.names[receiver]}]",
         axes,
         logs_of(values).reshape(timeline.outline.shape(scope)),
@@ -219,6 +217,7 @@ def _message(timeline: Timeline, hop: int, moment: int, settled: bool) -> Term:
         order,
         observations_on(timeline, hop, moment, settled=settled),
     )
+    return unnormalise(hop, moment, term) if unnormalise else term
 
 
 def _damping(weight: float | str, before: Held, fresh: Floats, sent: Floats) -> Damping | None:

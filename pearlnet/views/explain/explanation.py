@@ -90,7 +90,7 @@ class Explanation:
             f"<p><b>{markup.text(heading)}</b></p><pre>{'<br>'.join(map(markup.text, lines))}</pre>"
             for heading, lines in self._sections()
         )
-        return f"<div><h4>{markup.text(self.title)}</h4>{given}{working}</div>"
+        return markup.block(f"<h4>{markup.text(self.title)}</h4>{given}{working}")
 
     def _given_rows(self) -> list[list[str]]:
         rows = [row for term in self.given[:_MOST_GIVEN] for row in _term_rows(term)]
@@ -143,7 +143,8 @@ class Explanation:
             return f"{mix} = {from_log(mixed[i])}"
 
         source = f"message #{damping.order}" if damping.order else "the starting message"
-        heading = f"Damp{' adaptively' * damping.adaptive}: keep {weight:.6g} of {source}"
+        verb = "Damp adaptively" if damping.adaptive else "Damp"
+        heading = f"{verb}: keep {weight:.6g} of {source}"
         if damping.trimmed:
             heading += ", less the states that are now ruled out"
         return _Section(heading, _by_line(self.steps[-1].result, line))

@@ -46,9 +46,8 @@ class Textbook:
 
     def sent(self, order: int) -> Floats:
         """The logs of the message with this number."""
-        return self._rescaled(
-            logs_of(np.array(self._timeline.message(order).values)), self._sent_total(order)
-        )
+        logs = logs_of(np.array(self._timeline.message(order).values))
+        return _rescaled(logs, self._sent_total(order))
 
     def explain_message(self, order: int) -> Explanation:
         explanation = explain_message(self._timeline, order, self._held)
@@ -56,7 +55,7 @@ class Textbook:
 
     def explain_belief(self, name: str, *, settled: bool = False) -> Explanation:
         """Only its last step normalises, and that divides by the probability of the evidence."""
-        return explain_belief(self._timeline, name, settled=settled, reading=self._held)
+        return explain_belief(self._timeline, name, settled=settled, unnormalise=self._held)
 
     def _held(self, hop: int, moment: int, term: Term) -> Term:
         """The message that a hop's receiver held, which is ``term`` normalised."""
@@ -64,11 +63,7 @@ class Textbook:
         if total is None:
             assert term.order
             total = self._sent_total(term.order)
-        return replace(term, log_values=self._rescaled(term.log_values, total))
-
-    @staticmethod
-    def _rescaled(logs: Floats, total: float) -> Floats:
-        return (normalised(logs.ravel()) + total).reshape(logs.shape)
+        return replace(term, log_values=_rescaled(term.log_values, total))
 
     def _known_total(self, hop: int, moment: int) -> float | None:
         """None if news was still on its way, so that the total is the one that the message was sent with."""
@@ -96,8 +91,7 @@ class Textbook:
                 waiting += [order, *earlier]
                 continue
             heard = {
-                other: self._term(other, self._rescaled(logs_of(held[other].values), total or 0.0))
-                for other, total in totals.items()
+                other: self._term(other, held[other].values, total or 0.0) for other, total in totals.items()
             }
             self._sent[order] = float(np.logaddexp.reduce(self._rule(hop, moment, heard).log_values.ravel()))
         return self._sent[wanted]
@@ -125,15 +119,19 @@ class Textbook:
         return known[wanted, changes]
 
     def _rule(self, hop: int, moment: int, heard: dict[int, Term]) -> Term:
-        node = Workings(self._timeline, self._timeline.hops[hop].sender, moment, heard, textbook=True)
-        return node.work_out_message("", self._timeline.hops[hop].kind, self._term(hop).axes)
+        timeline = self._timeline
+        sender, _, scope, kind, _ = timeline.hops[hop]
+        node = Workings(timeline, sender, moment, heard, textbook=True)
+        return node.work_out_message("", kind, axes_of(timeline, scope))
 
-    def _term(self, hop: int, logs: Floats | None = None) -> Term:
+    def _term(self, hop: int, packed: Floats, total: float) -> Term:
         scope = self._timeline.hops[hop].scope
-        shape = self._timeline.outline.shape(scope)
-        return Term(
-            "", axes_of(self._timeline, scope), np.zeros(shape) if logs is None else logs.reshape(shape)
-        )
+        logs = _rescaled(logs_of(packed), total).reshape(self._timeline.outline.shape(scope))
+        return Term("", axes_of(self._timeline, scope), logs)
+
+
+def _rescaled(logs: Floats, total: float) -> Floats:
+    return (normalised(logs.ravel()) + total).reshape(logs.shape)
 
 
 _TEXTBOOKS = WeakKeyDictionary[Timeline, Textbook]()

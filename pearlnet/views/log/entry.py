@@ -20,7 +20,7 @@ _PAST = {"observe": "observed", "retract": "retracted"}
 
 
 class Entry:
-    """A message is of the ``kind`` "pi" or "lambda". An event that befalls one has that message's fields."""
+    """A message is of the ``kind`` "pi" or "lambda". An event about a message has its fields."""
 
     __slots__ = ("_position", "_record", "_timeline")
 
@@ -89,7 +89,9 @@ class Entry:
     @property
     def log_unnormalised(self) -> Floats:
         """The natural logs of ``unnormalised``, right even where those are too small for a double."""
-        return textbook_of(self._timeline).sent(self.order) if self.order else self.log_values
+        if self.order:
+            return textbook_of(self._timeline).sent(self.order)
+        return self.log_values + self._timeline.event(self._position).log_scale
 
     @property
     def by_state(self) -> Belief:
@@ -132,12 +134,14 @@ class Entry:
     def cells(self, *, normalise: bool = True) -> list[str]:
         """The entry as a row of the log's table."""
         record = self._record
-        number = "" if self.order is None else str(self.order)
+        number = str(self.order or "")
+        if number and isinstance(record, Happened):
+            number = f"({number})"
         logs = self.log_values if normalise else self.log_unnormalised
         values = by_state(Labels(self._axes), logs, most=_MOST_VALUES) if len(self._packed) else ""
         lost = isinstance(record, Sent) and self.arrived is None and self._timeline.header.complete
         return [
-            number if isinstance(record, Sent) else number and f"({number})",
+            number,
             str(self.time),
             self.kind,
             self.sender or self.node or "",

@@ -14,6 +14,7 @@ from ...system.collector import collecting_rarely
 from ...system.files import FilePath
 from .. import markup
 from ..beliefs import data_frame
+from ..checks import check_whole
 from ..explain.derivation import explain_belief
 from ..explain.explanation import Explanation
 from ..explain.textbook import textbook_of
@@ -33,23 +34,10 @@ _HEADINGS = ("#", "time", "kind", "from", "to", "about", "values", "cause")
 _ABOUT, _VALUES, _CAUSE = map(_HEADINGS.index, ("about", "values", "cause"))
 _INDENT = " " * 9
 _KINDS = {"π": "pi", "λ": "lambda"}
-_EVENTS = (
-    "observe",
-    "retract",
-    "table",
-    "forget",
-    "reset",
-    "ignore",
-    "drop",
-    "duplicate",
-    "resend",
-    "crash",
-    "restart",
-    "partition",
-    "repair",
-    "cut",
-    "mend",
-)
+_CHANGES = ("observe", "retract", "table", "forget", "reset")
+_FATES = ("ignore", "drop", "duplicate", "resend")
+_FAULTS = ("crash", "restart", "partition", "repair", "cut", "mend")
+_EVENTS = (*_CHANGES, *_FATES, *_FAULTS)
 
 
 class Log(Sequence[Entry]):
@@ -102,10 +90,8 @@ class Log(Sequence[Entry]):
     @cached_property
     def events(self) -> "Log":
         """The whole run: the messages, with observations, resets and faults in their places."""
-        records = self._timeline.records
-        return Log(
-            self._timeline, [i for i, record in enumerate(records) if record.kind != "receive"], "event"
-        )
+        positions = [i for i, record in enumerate(self._timeline.records) if record.kind != "receive"]
+        return Log(self._timeline, positions, "event")
 
     @property
     def status(self) -> Status:
@@ -200,6 +186,8 @@ class Log(Sequence[Entry]):
         If that is wider than ``width``, each entry's values go on lines of their own.
         Without ``normalise``, the values are the ``unnormalised`` ones.
         """
+        check_whole("limit", limit, 0, or_none=True)
+        check_whole("width", width, 1, or_none=True)
         rows = self._rows(limit, normalise)
         lines = columns([_HEADINGS, *rows])
         if width is not None and max(map(len, lines)) > width:
@@ -217,13 +205,9 @@ class Log(Sequence[Entry]):
         return self.table()
 
     def _repr_html_(self) -> str:
-        return (
-            f"<div>{markup.table(_HEADINGS, self._rows(MOST_ROWS))}{markup.paragraphs(self._notes())}</div>"
-        )
+        return markup.block(markup.table(_HEADINGS, self._rows(MOST_ROWS)) + markup.paragraphs(self._notes()))
 
     def _rows(self, limit: int | None, normalise: bool = True) -> list[list[str]]:
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 0):
-            raise OptionError(f"limit must be a whole number from 0, or None, not {limit!r}")
         if limit is None or len(self) <= limit:
             return [entry.cells(normalise=normalise) for entry in self]
         last = limit // 3
@@ -247,15 +231,17 @@ class Log(Sequence[Entry]):
         return notes
 
     def _node(self, label: Label | None) -> str | None:
-        if label is not None and spell(label) not in self._timeline.numbers:
-            raise UnknownName(
-                f"there is no node {spell(label)!r}; {hint(spell(label), self._timeline.numbers)}"
-            )
-        return None if label is None else spell(label)
+        name = None if label is None else spell(label)
+        if name is not None and name not in self._timeline.numbers:
+            raise UnknownName(f"there is no node {name!r}; {hint(name, self._timeline.numbers)}")
+        return name
 
     def _kind(self, kind: str | None) -> str | None:
         kinds = [*_KINDS.values(), *(_EVENTS if self._noun == "event" else ())]
-        if kind is None or (kind := _KINDS.get(str(kind), str(kind))) in kinds:
+        if kind is None:
+            return None
+        kind = _KINDS.get(str(kind), str(kind))
+        if kind in kinds:
             return kind
         advice = "filter log.events for that" if kind in _EVENTS else hint(kind, kinds)
         raise OptionError(f"no {self._noun} is of the kind {kind!r}; {advice}")

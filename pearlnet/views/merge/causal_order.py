@@ -14,13 +14,13 @@ from .lives import Heard, Life, Said, Step
 UNRECORDED = "its sender's record lacks this"
 
 
-class Moment(NamedTuple):
+class TimedStep(NamedTuple):
     time: int
     node: str
     step: Life | Step  #: a life stands for its beginning
 
 
-def in_causal_order(lives: Mapping[str, Sequence[Life]]) -> list[Moment]:
+def in_causal_order(lives: Mapping[str, Sequence[Life]]) -> list[TimedStep]:
     """Each message is said before it is heard. One that no record says is said just before."""
     return _Walk(lives).run()
 
@@ -37,9 +37,9 @@ class _Walk:
         self._said_at: dict[Message, int] = {}
         self._waiting: defaultdict[Message, list[str]] = defaultdict(list)
         self._ready = list(lives)
-        self._moments: list[Moment] = []
+        self._timed: list[TimedStep] = []
 
-    def run(self) -> list[Moment]:
+    def run(self) -> list[TimedStep]:
         while self._ready or self._waiting:
             if self._ready:
                 self._advance(self._ready.pop())
@@ -48,7 +48,7 @@ class _Walk:
                 self._recorded.discard(message)
                 self._ready += self._waiting.pop(message)
         places = {name: place for place, name in enumerate(self._left)}
-        return sorted(self._moments, key=lambda moment: (moment.time, places.get(moment.node, -1)))
+        return sorted(self._timed, key=lambda timed: (timed.time, places.get(timed.node, -1)))
 
     def _advance(self, name: str) -> None:
         """Take a node's steps until it must wait for a message."""
@@ -61,12 +61,12 @@ class _Walk:
                     self._waiting[message].append(name)
                     return
                 if message not in self._said_at:
-                    self._note(Moment(self._clocks[name], message.sender, Said(message, UNRECORDED)))
+                    self._note(TimedStep(self._clocks[name], message.sender, Said(message, UNRECORDED)))
                 self._clocks[name] = max(self._clocks[name], self._said_at[message] + 1)
-            self._note(Moment(self._clocks[name], name, steps.pop()))
+            self._note(TimedStep(self._clocks[name], name, steps.pop()))
 
-    def _note(self, moment: Moment) -> None:
-        self._moments.append(moment)
-        if isinstance(moment.step, Said):
-            self._said_at.setdefault(moment.step.message, moment.time)
-            self._ready += self._waiting.pop(moment.step.message, [])
+    def _note(self, timed: TimedStep) -> None:
+        self._timed.append(timed)
+        if isinstance(timed.step, Said):
+            self._said_at.setdefault(timed.step.message, timed.time)
+            self._ready += self._waiting.pop(timed.step.message, [])

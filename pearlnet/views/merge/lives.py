@@ -1,7 +1,6 @@
 """Reading the files that ``cluster.record`` writes. Nothing read is trusted."""
 
 import codecs
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -39,7 +38,7 @@ Step = Heard | Said | Observed | Changed | record.Forgot | record.Restarted
 
 
 class Life(NamedTuple):
-    """One spell of serving a node."""
+    """A node's steps, from when a process began to serve it until that stopped."""
 
     node: Node  #: as it began
     has_own_program: bool
@@ -59,13 +58,13 @@ def is_record(path: FilePath) -> bool:
 def read_lives(paths: FilePath | Iterable[FilePath]) -> dict[str, list[Life]]:
     """By node: its lives in order. A life that is in two files counts once."""
     lives: dict[str, Life] = {}
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+    for path in paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]:
         for name, life in _lives_in(path).items():
             if name not in lives or len(life.steps) > len(lives[name].steps):
                 lives[name] = life
     if not lives:
         raise FormatError("there is nothing to merge: no node has begun in any of the records")
-    _check_wholes(lives.values())
+    _check_one_network(lives.values())
     by_node: dict[str, list[Life]] = {}
     for life in lives.values():
         own = by_node.setdefault(life.node.name, [])
@@ -77,7 +76,7 @@ def read_lives(paths: FilePath | Iterable[FilePath]) -> dict[str, list[Life]]:
     return dict(sorted(by_node.items()))
 
 
-def _check_wholes(lives: Iterable[Life]) -> None:
+def _check_one_network(lives: Iterable[Life]) -> None:
     wholes = {life.node.place.whole: life.path for life in lives if life.node.place}
     first = next(iter(wholes), None)
     for whole, path in wholes.items():
@@ -162,14 +161,11 @@ def _check_neighbour(node: Node, name: str) -> None:
 
 def _check_same_node(one: Node, other: Node) -> None:
     """Raise unless the two differ at most in their tables, evidence and messages."""
-    shapes = [
-        (
-            node.name,
-            node.cluster,
-            [variable.states for variable in node.vertex.variables],
-            [(port.neighbour, port.kind, port.span) for port in node.mailbox.in_order],
-        )
-        for node in (one, other)
-    ]
-    if shapes[0] != shapes[1]:
+    if _shape_of(one) != _shape_of(other):
         raise FormatError(f"the records of {one.name} are not all of the same network")
+
+
+def _shape_of(node: Node) -> object:
+    states = [variable.states for variable in node.vertex.variables]
+    ports = [(port.neighbour, port.kind, port.span) for port in node.mailbox.in_order]
+    return node.name, node.cluster, states, ports

@@ -20,7 +20,7 @@ from ...system.files import FilePath
 from ..record.outline import Outline
 from ..record.transcript import FORMAT, VERSION, Happened, Header, Record, Sent, delivery
 from ..text import count, first_few
-from .causal_order import UNRECORDED, Moment, in_causal_order
+from .causal_order import UNRECORDED, TimedStep, in_causal_order
 from .lives import Changed, Heard, Life, Observed, Said, read_lives
 from .piecing import Pieces
 
@@ -30,13 +30,13 @@ _MOST_NAMED = 4
 def merge(paths: FilePath | Iterable[FilePath]) -> tuple[Header, list[Record]]:
     """The header and records of the run that these files record."""
     lives = read_lives(paths)
-    story = _Story(Pieces({name: own[0].node for name, own in lives.items()}))
-    records = [record for moment in in_causal_order(lives) for record in story.records_of(moment)]
-    return story.header(len(records)), records
+    merger = _Merger(Pieces({name: own[0].node for name, own in lives.items()}))
+    records = [record for timed in in_causal_order(lives) for record in merger.records_of(timed)]
+    return merger.header(len(records)), records
 
 
-class _Course:
-    """Where one node stands, so far in the story."""
+class _Progress:
+    """What one node holds and has sent, after the steps so far."""
 
     def __init__(self, life: Life) -> None:
         self.life = life
@@ -49,7 +49,7 @@ class _Course:
         self.said: dict[str, Message] = {}
 
     def witness(self) -> Witness:
-        """An honest twin that holds what the node held in the end."""
+        """A node that runs the usual program, and holds what this one held in the end."""
         witness = Witness(self.node)
         packed = tuple((name, weights.tobytes()) for name, weights in self.evidence.items())
         witness.see(Event(EVIDENCE, 0, packed_evidence=packed))
@@ -58,57 +58,58 @@ class _Course:
         return witness
 
 
-class _Story:
+class _Merger:
+    """Turns the nodes' steps, taken in causal order, into the records of one log."""
+
     def __init__(self, pieces: Pieces) -> None:
         self._pieces = pieces
-        self._courses: dict[str, _Course] = {}
+        self._progress: dict[str, _Progress] = {}
         self._orders: dict[Message, int] = {}
 
-    def records_of(self, moment: Moment) -> Iterator[Record]:
-        time, name, step = moment
+    def records_of(self, timed: TimedStep) -> Iterator[Record]:
+        time, name, step = timed
         if isinstance(step, Life):
             yield from self._began(time, name, step)
         elif isinstance(step, Said):
             yield from self._said(time, name, step)
         elif isinstance(step, Heard):
-            yield from delivery(
-                time, name, self._orders[step.message], self._courses[name].held.take(step.message)
-            )
+            fate = self._progress[name].held.take(step.message)
+            yield from delivery(time, name, self._orders[step.message], fate)
         elif isinstance(step, Observed):
             yield from self._observed(time, name, step)
         elif isinstance(step, Changed):
             yield from self._changed(time, step.node, f"new table of {step.name}")
         elif isinstance(step, Forgot):
-            self._courses[name].held.messages.pop(step.neighbour, None)
+            self._progress[name].held.messages.pop(step.neighbour, None)
             yield Happened(
                 time, FORGET, name, reason=f"{step.neighbour} is taken for dead", nodes=(step.neighbour,)
             )
         elif isinstance(step, Restarted):
-            self._courses[name].wipe(step.generation)
+            self._progress[name].wipe(step.generation)
             yield Happened(time, "reset", name, reason=f"it restarts, in epoch {step.epoch}")
 
     def _began(self, time: int, name: str, life: Life) -> Iterator[Record]:
-        course = _Course(life)
-        if name in self._courses:
-            course.evidence = self._courses[name].evidence
+        progress = _Progress(life)
+        if name in self._progress:
+            progress.evidence = self._progress[name].evidence
             yield Happened(time, "crash", name, reason="its record stops here")
             yield Happened(time, "restart", name)
             yield from self._changed(time, life.node, "it restarts with another table")
-        self._courses[name] = course
+        self._progress[name] = progress
 
     def _changed(self, time: int, node: Node, reason: str) -> Iterator[Record]:
-        course = self._courses[node.name]
-        if not np.array_equal(course.node.vertex.table, node.vertex.table):
+        progress = self._progress[node.name]
+        if not np.array_equal(progress.node.vertex.table, node.vertex.table):
             yield Happened(time, TABLE, node.name, reason=reason, tables=self._pieces.tables(node))
-        course.node = node
+        progress.node = node
 
     def _said(self, time: int, name: str, step: Said) -> Iterator[Record]:
         message = step.message
         if step.occasion != UNRECORDED:
-            course = self._courses[name]
-            if course.held.note_sent(message):
+            progress = self._progress[name]
+            if progress.held.note_sent(message):
                 yield Happened(time, "reset", name)
-            course.said[message.receiver] = message
+            progress.said[message.receiver] = message
         if message in self._orders:
             yield Happened(time, "resend", name, message=self._orders[message])
             return
@@ -117,7 +118,7 @@ class _Story:
         yield Sent(order, time, message.kind, name, message.receiver, values, step.occasion)  # type: ignore[arg-type]
 
     def _observed(self, time: int, name: str, step: Observed) -> Iterator[Record]:
-        evidence = self._courses[name].evidence
+        evidence = self._progress[name].evidence
         for variable, weights in step.weights.items():
             if np.array_equal(weights, evidence.get(variable, np.ones(len(weights)))):
                 continue
@@ -129,11 +130,13 @@ class _Story:
 
     def header(self, records: int) -> Header:
         outline = self._pieces.outline
-        nodes = [course.life.node for course in self._courses.values()]
-        witnesses = {name: course.witness() for name, course in self._courses.items()}
+        nodes = [progress.life.node for progress in self._progress.values()]
+        witnesses = {name: progress.witness() for name, progress in self._progress.items()}
         beliefs = _beliefs(outline, witnesses.values())
-        missing = [vertex.name for vertex in outline.vertices if vertex.name not in self._courses]
-        missing += sorted({node.place.following for node in nodes if node.place} - {*missing, *self._courses})
+        missing = [vertex.name for vertex in outline.vertices if vertex.name not in self._progress]
+        missing += sorted(
+            {node.place.following for node in nodes if node.place} - {*missing, *self._progress}
+        )
         stale = tuple(self._stale())
         status = Status.INCOMPLETE if missing or stale else self._status(witnesses, beliefs)
         whole = next((node.place.whole for node in nodes if node.place), None)
@@ -148,20 +151,22 @@ class _Story:
         )
 
     def _stale(self) -> Iterator[tuple[str, str]]:
-        courses = self._courses
-        for name, course in courses.items():
-            for other in course.node.neighbours:
-                said = course.said.get(other)
-                if not (said and other in courses and courses[other].held.messages.get(name) == said):
+        for name, progress in self._progress.items():
+            for other in progress.node.neighbours:
+                said = progress.said.get(other)
+                receiver = self._progress.get(other)
+                if not (said and receiver and receiver.held.messages.get(name) == said):
                     yield name, other
 
     def _status(self, witnesses: dict[str, Witness], beliefs: tuple[tuple[float, ...], ...]) -> Status:
-        courses = self._courses
-        loopy = any(course.life.node.method == "loopy" for course in courses.values())
-        if unsettled := [
-            course for name, course in courses.items() if not witnesses[name].agrees_with(course.said)
-        ]:
-            was_cut_short = not (loopy or any(course.life.has_own_program for course in unsettled))
+        loopy = any(progress.life.node.method == "loopy" for progress in self._progress.values())
+        unsettled = [
+            progress
+            for name, progress in self._progress.items()
+            if not witnesses[name].agrees_with(progress.said)
+        ]
+        if unsettled:
+            was_cut_short = not (loopy or any(progress.life.has_own_program for progress in unsettled))
             return Status.INCOMPLETE if was_cut_short else Status.UNCONVERGED
         if not all(map(any, beliefs)):
             return Status.IMPOSSIBLE
@@ -169,7 +174,7 @@ class _Story:
 
 
 def _beliefs(outline: Outline, witnesses: Iterable[Witness]) -> tuple[tuple[float, ...], ...]:
-    """Packed, for each variable that a node holds. A stand-in's is level."""
+    """Packed, for each variable that a node holds. A stand-in's is uniform."""
     found: dict[str, Floats] = {}
     for witness in witnesses:
         try:

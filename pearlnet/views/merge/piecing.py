@@ -1,6 +1,6 @@
 """The outline of a network, pieced together from its lone nodes.
 
-A neighbour that is in no record gets a stand-in with a level table, so that its messages have a sender.
+A neighbour that is in no record gets a stand-in with a uniform table, so that its messages have a sender.
 """
 
 import heapq
@@ -126,8 +126,8 @@ def _outline_of_clusters(
             parent, child = sorted([places[name], places[separator.neighbour]])
             edges[child, parent] = scope
             if separator.neighbour not in clusters:
-                level = (1.0,) * cluster.size(separator.scope)
-                tables[separator.neighbour].append(Table("a node with no record", scope, level, False))
+                uniform = (1.0,) * cluster.size(separator.scope)
+                tables[separator.neighbour].append(Table("a node with no record", scope, uniform, False))
 
     holds = {name: _scope_in(cluster, cluster.holds, numbers) for name, cluster in clusters.items()}
     return Outline(

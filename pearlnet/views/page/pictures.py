@@ -68,6 +68,7 @@ def is_clustered(outline: Outline) -> bool:
 
 
 def _causes(scopes: Mapping[int, tuple[int, ...]], v: int, count: int) -> set[int]:
+    """A variable's parents, found through any links of its chain, which are numbered from ``count``."""
     found = set[int]()
     unseen = list(scopes.get(v, ()))
     while unseen:
@@ -92,13 +93,15 @@ def _to_draw(boxes: int, links: Sequence[Link], first: int) -> list[int]:
     for link in links:
         around[link.parent].append(link.child)
         around[link.child].append(link.parent)
-    seeds = iter([first, *range(boxes)] if boxes else [])
+    seeds = deque([first, *range(boxes)] if boxes else [])  # to go on from when a connected part runs out
     chosen = set[int]()
     edges = 0
     queue = deque[int]()
-    while len(chosen) < MOST_NODES and (box := queue.popleft() if queue else next(seeds, None)) is not None:
+    while len(chosen) < MOST_NODES and (queue or seeds):
+        box = (queue or seeds).popleft()
         if box not in chosen:
-            if (edges := edges + len(chosen.intersection(around[box]))) > _MOST_EDGES:
+            edges += len(chosen.intersection(around[box]))
+            if edges > _MOST_EDGES:
                 break
             chosen.add(box)
             queue += around[box]

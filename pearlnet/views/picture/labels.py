@@ -1,4 +1,4 @@
-"""Fitting words into a picture, with no font to ask.
+"""Fitting words into a picture, without knowing which font will show them.
 
 Widths are those of a broad sans-serif font at 12 pixels, so most fonts take less room than is allowed for.
 """

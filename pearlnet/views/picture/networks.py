@@ -6,6 +6,7 @@ from ...answer import Answer
 from ...errors import TooLarge
 from ...model.frozen import Model
 from ...system.files import FilePath, replacing
+from .placement import Point
 from .svg import Box, Gauge, Link, draw
 
 MOST_NODES = 1500  #: in any picture
@@ -20,13 +21,17 @@ def picture_of(model: Model, answer: Answer | None = None) -> str:
     """The network as SVG, with the answer's beliefs if one is given."""
     boxes = [_variable_box(model, v, answer) for v in range(len(model.variables))]
     boxes += [factor_box(f, model.names[f]) for f in range(len(boxes), len(model.names))]
-    arcs = [(parent, f) for f in range(len(boxes)) for parent in model.parents(f)]
-    links = [Link(number, *arc) for number, arc in enumerate(arcs)]
-    return draw(
-        boxes,
-        links,
-        {v: model.positions[name] for name, v in model.numbers.items() if name in model.positions},
-    )
+    links = [Link(number, *arc) for number, arc in enumerate(arcs_of(model))]
+    return draw(boxes, links, positions_of(model))
+
+
+def arcs_of(model: Model) -> list[tuple[int, int]]:
+    """Each (parent, child). A factor counts as a child of its variables."""
+    return [(parent, f) for f in range(len(model.scopes)) for parent in model.parents(f)]
+
+
+def positions_of(model: Model) -> dict[int, Point]:
+    return {v: model.positions[name] for name, v in model.numbers.items() if name in model.positions}
 
 
 def save_picture(path: FilePath, model: Model, answer: Answer | None = None) -> None:

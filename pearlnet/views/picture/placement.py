@@ -30,6 +30,7 @@ _WIDEST_GAP = 320.0
 _FEW_BOXES = 16
 _BREADTH = 1.5  # of a layer that suits the screen, in sides of a square of all the boxes
 _WHOLE_LAYERS_BONUS = 1.15  # layers that were dealt out into several are harder to follow
+_SHELF_SLACK = 1.4  # a row of connected parts may be this much longer than would just suit the screen
 _ALIGNMENTS = 3  # sweeps down and up again
 _LEAF_WEIGHT = 1e-3  # a box with one arc gives way to the others, which keeps a chain straight
 _LANE = 6.0  # the room that an arc takes in passing through a layer
@@ -79,10 +80,11 @@ def _arranged(
     screen = _turned(_SCREEN_WIDTH, _SCREEN_HEIGHT, downward=downward)
     parts = [_placed(component, extents, gaps) for component in connected]
     area = sum((part.size.along + gaps.across) * (part.size.across + gaps.across) for part in parts)
-    shelf = math.sqrt(area * screen.across / screen.along) * 1.4
+    shelf = math.sqrt(area * screen.across / screen.along) * _SHELF_SLACK
     centres = dict[int, Point]()
     routes = dict[Arc, list[Point]]()
-    along = across = length = breadth = 0.0
+    along = across = 0.0  # where the next part goes
+    length = breadth = 0.0  # of all the parts so far
     for part in parts:  # side by side, on as many shelves as suit the screen
         if across and across + part.size.across > max(shelf, breadth, screen.across / 2):
             along = length + gaps.along / 2

@@ -1,12 +1,12 @@
 """Boxes that have places of their own: those that a file gave them, or their places in a grid."""
 
 import math
-from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from ...numerics.arrays import Floats
+from ..distances import distances_from
 from .layers import Arc
 from .placement import Layout, Point, scale_of
 
@@ -52,11 +52,11 @@ def grid_places(boxes: int, arcs: Sequence[Arc], factors: Collection[int]) -> di
     corners = [box for box in around if len(around[box]) == 2]
     if len(corners) != 4:
         return {}
-    from_left = _distances(around, corners[0])
+    from_left = distances_from([corners[0]], around.__getitem__)
     if len(from_left) < len(around):
         return {}
     right = min(sorted(corners[1:], key=from_left.__getitem__)[:2])
-    from_right = _distances(around, right)
+    from_right = distances_from([right], around.__getitem__)
     last = from_left[right]
     places = {
         box: ((steps - from_right[box] + last) / 2, (steps + from_right[box] - last) / 2)
@@ -76,17 +76,6 @@ def _neighbours(boxes: int, arcs: Sequence[Arc]) -> dict[int, set[int]]:
         around[a].add(b)
         around[b].add(a)
     return around
-
-
-def _distances(around: dict[int, set[int]], start: int) -> dict[int, int]:
-    distances = {start: 0}
-    queue = deque([start])
-    while queue:
-        box = queue.popleft()
-        for other in around[box] - distances.keys():
-            distances[other] = distances[box] + 1
-            queue.append(other)
-    return distances
 
 
 def _filled_in(boxes: int, arcs: Sequence[Arc], positions: Mapping[int, Point]) -> Floats | None:

@@ -62,11 +62,13 @@ class Timeline:
 
         self.messages: list[int] = []
         self.arrivals: dict[int, int] = {}  #: by order: when the receiver first took it
-        self._heard, self._said, self._evidence, self._wipes, self._news = (
-            defaultdict[int, list[int]](list) for _ in range(5)
-        )
-        self._tables = defaultdict[int, list[int]](list)  # by vertex
+        self._said = defaultdict[int, list[int]](list)  # by hop
+        self._heard = defaultdict[int, list[int]](list)  # by hop
         self._forgotten = defaultdict[int, list[int]](list)  # by hop
+        self._evidence = defaultdict[int, list[int]](list)  # by variable
+        self._tables = defaultdict[int, list[int]](list)  # by vertex
+        self._wipes = defaultdict[int, list[int]](list)  # by vertex
+        self._news = defaultdict[int, list[int]](list)  # by vertex: all that changed it
         self._descriptions: dict[Happened, str] = {}
         self.extend(records)
 
@@ -103,7 +105,7 @@ class Timeline:
     @property
     def remarks(self) -> list[str]:
         """What a reader should know about this kind of run."""
-        return [_MIXTURE] * self.header.mixture
+        return [_MIXTURE] if self.header.mixture else []
 
     def message(self, order: int) -> Sent:
         return self.records[self.messages[order - 1]]  # type: ignore[return-value]

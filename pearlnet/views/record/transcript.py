@@ -37,9 +37,8 @@ class Header(Saved, frozen=True):
     summary: str
     records: Index  #: how many lines follow, so that a file cut short is noticed
     outline: Outline
-    beliefs: tuple[
-        tuple[Packed, ...], ...
-    ]  #: at the end of the run, for each variable but links; a copy has none
+    #: At the end of the run. The links of a gate's chain are left out, and a cutset's copy has an empty one.
+    beliefs: tuple[tuple[Packed, ...], ...]
     start: tuple[tuple[Packed, ...], ...] = ()  #: unless all are uniform: each edge's first π and λ
     residuals: tuple[float, ...] = ()  #: of each round since the evidence last changed
     damping: float | Literal["adaptive"] = 0.0
@@ -156,26 +155,23 @@ def _observed(graph: Graph, time: int, v: int, weights: Floats, finding: int | F
 
 
 class Scribe:
-    """Numbers the messages, and says which of them each node kept."""
+    """Turns a recording into records. It numbers the messages, and says which of them each node kept."""
 
     def __init__(self, kept: recording.Recording) -> None:
         self._kept = kept
-        self._outline = outline = outline_of(kept.graph)
+        self._outline = outline_of(kept.graph)
         self._entries = 0  # that it has read
         self._records = 0  # that it has written
-        self._vertices = outline.vertices
-        self._tables = [vertex.tables for vertex in outline.vertices]
+        self._tables = [vertex.tables for vertex in self._outline.vertices]
         self._orders: dict[Message, int] = {}
         self._holdings = partial(Holdings, zeros=kept.zeros)
         self._held: defaultdict[str, Holdings] = defaultdict(self._holdings)
 
     def new_records(self, kept: recording.Recording) -> list[Record]:
         """The records of what has been added to the recording since the last call."""
-        records: list[Record] = (
-            []
-            if self._records or self._entries
-            else [*_evidence_in(kept.graph, kept.start, kept.findings or {})]
-        )
+        records: list[Record] = []
+        if not (self._records or self._entries):
+            records += _evidence_in(kept.graph, kept.start, kept.findings or {})
         for entry in kept.entries[self._entries : kept.length]:
             records += self.records_of(entry)
         self._entries = kept.length
@@ -233,11 +229,11 @@ class Scribe:
 
     def _new_table(self, time: int, vertex: int, definition: Definition) -> Happened:
         new = {table.name: table for table in tables_of(self._kept.graph.model, definition)}
-        if self._vertices[vertex].role == "cluster":
+        if self._outline.vertices[vertex].role == "cluster":
             self._tables[vertex] = tuple(new.get(table.name, table) for table in self._tables[vertex])
         else:
             self._tables[vertex] = tuple(new.values())
-        node = self._vertices[vertex].name
+        node = self._outline.vertices[vertex].name
         return Happened(
             time, TABLE, node, reason=f"new table of {definition.name}", tables=self._tables[vertex]
         )
