@@ -1,6 +1,7 @@
 import random
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from oracle import random_evidence, random_network
 from toolbox_networks import lattice
@@ -53,6 +54,31 @@ def test_of_countless_paths_the_shortest_are_listed():
     assert (len(found), found.complete, found.separated) == (5, False, False)
 
 
+def necklace(beads):
+    """A chain on which each link has a way round that is three arcs longer."""
+    net = pn.Network()
+    net.add("X0", [0, 1], cpt=[0.5, 0.5])
+    for i in range(1, 4 * beads + 1):
+        parents = [f"X{i - 1}"] if i % 4 else [f"X{i - 4}", f"X{i - 1}"]
+        net.add(f"X{i}", [0, 1], parents, np.full([2] * (len(parents) + 1), 0.5))
+    return net
+
+
+@pytest.mark.parametrize("net", [necklace(5), lattice(4)], ids=["necklace", "lattice"])
+def test_paths_that_turn_away_from_the_target_come_in_order(net):
+    names = list(net)
+    found = pn.paths(net, names[1], names[-3], limit=10_000)
+    expected = list(every_path(net, [names[1]], [names[-3]], []))
+    assert sorted(path.names for path in found) == sorted(expected)
+    some = pn.paths(net, names[1], names[-3], limit=12)
+    assert [len(path.names) for path in some][:12] == sorted(map(len, expected))[:12]
+
+
+def test_a_variable_on_both_sides_is_a_path_and_bars_the_others():
+    found = pn.paths(pn.examples.flu(), ["Flu", "Fever"], ["Fever", "Temp"])
+    assert [path.names for path in found] == [("Fever",)]
+
+
 def test_an_open_path_is_listed_beyond_the_limit():
     found = pn.paths(pn.examples.asia(), "Tuberculosis", "Smoking", ["Cancer", "Dyspnoea"], limit=1)
     assert [path.is_open for path in found] == [False, True]
@@ -66,3 +92,16 @@ def test_names_stay_text():
         assert "<b>" not in sheet._repr_html_()
         assert "\x1b" not in repr(sheet)
         assert "<b>&" in "".join(ElementTree.fromstring(sheet.svg()).itertext())
+
+
+@pytest.mark.parametrize("limit", [-1, 2.5, "all"])
+def test_a_table_refuses_a_bad_limit(limit):
+    with pytest.raises(pn.OptionError, match="limit must be a whole number from 0, or None"):
+        pn.paths(pn.examples.flu(), "Flu", "Temp").table(limit)
+
+
+def test_a_picture_goes_by_the_number_of_its_path():
+    found = pn.paths(pn.examples.asia(), "Tuberculosis", "Smoking", limit=10**30)
+    assert found.svg(2) == found.svg("2") != found.svg(1)
+    with pytest.raises(pn.OptionError, match="there is no picture"):
+        found.svg(["open"])

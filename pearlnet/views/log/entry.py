@@ -13,7 +13,6 @@ from ..explain.terms import Axis, Labels
 from ..explain.textbook import textbook_of
 from ..record.timeline import Timeline
 from ..record.transcript import Happened, Record, Sent
-from ..text import first_few
 
 _MOST_CAUSES = 4
 _MOST_VALUES = 4
@@ -21,7 +20,7 @@ _PAST = {"observe": "observed", "retract": "retracted"}
 
 
 class Entry:
-    """A message is of the ``kind`` "pi" or "lambda". An event that befalls one has that message's fields."""
+    """A message is of the ``kind`` "pi" or "lambda". An event about a message has its fields."""
 
     __slots__ = ("_position", "_record", "_timeline")
 
@@ -90,7 +89,9 @@ class Entry:
     @property
     def log_unnormalised(self) -> Floats:
         """The natural logs of ``unnormalised``, right even where those are too small for a double."""
-        return textbook_of(self._timeline).sent(self.order) if self.order else self.log_values
+        if self.order:
+            return textbook_of(self._timeline).sent(self.order)
+        return self.log_values + self._timeline.event(self._position).log_scale
 
     @property
     def by_state(self) -> Belief:
@@ -101,17 +102,21 @@ class Entry:
     @property
     def causes(self) -> tuple["Entry", ...]:
         """The messages and changes that reached the sender since it last used this edge."""
-        return tuple(map(self._cause, self._news))
+        if isinstance(self._record, Happened):
+            return ()
+        positions, _ = self._timeline.news(self._position)
+        return tuple(map(self._cause, positions))
 
     @property
     def cause(self) -> str:
         """``causes`` in a few words, or else what woke the sender. For an event, its ``reason``."""
         if isinstance(self._record, Happened):
             return self._record.reason
-        return (
-            first_few(self._news, _MOST_CAUSES, lambda at: self._cause(at)._mention())
-            or self._record.occasion
-        )
+        positions, total = self._timeline.news(self._position, _MOST_CAUSES)
+        words = [self._cause(position)._mention() for position in positions]
+        if total > _MOST_CAUSES:
+            words.append(f"and {total - _MOST_CAUSES:,} more")
+        return ", ".join(words) or self._record.occasion
 
     @property
     def reason(self) -> str:
@@ -129,12 +134,14 @@ class Entry:
     def cells(self, *, normalise: bool = True) -> list[str]:
         """The entry as a row of the log's table."""
         record = self._record
-        number = "" if self.order is None else str(self.order)
+        number = str(self.order or "")
+        if number and isinstance(record, Happened):
+            number = f"({number})"
         logs = self.log_values if normalise else self.log_unnormalised
         values = by_state(Labels(self._axes), logs, most=_MOST_VALUES) if len(self._packed) else ""
         lost = isinstance(record, Sent) and self.arrived is None and self._timeline.header.complete
         return [
-            number if isinstance(record, Sent) else number and f"({number})",
+            number,
             str(self.time),
             self.kind,
             self.sender or self.node or "",
@@ -176,10 +183,6 @@ class Entry:
     def _packed(self) -> Floats:
         message = self._message
         return np.array(message.values if message else self._timeline.event(self._position).weights, float)
-
-    @property
-    def _news(self) -> list[int]:
-        return self._timeline.news(self._position) if isinstance(self._record, Sent) else []
 
     def _cause(self, position: int) -> "Entry":
         timeline = self._timeline
