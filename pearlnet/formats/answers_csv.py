@@ -11,18 +11,17 @@ from .spreadsheet import csv_cells
 
 def heading(batch: Batch, shown: Iterable[int]) -> str:
     """The first line, for the variables with the numbers ``shown``."""
-    names = batch.columns
-    front = len(batch.columns) - batch.beliefs.shape[1]
-    return ",".join(csv_cells(names[:front] + [names[front + i] for i in _states(batch, shown)])) + "\n"
+    first_belief = len(batch.columns) - batch.beliefs.shape[1]
+    beliefs = batch.columns[first_belief:]
+    names = batch.columns[:first_belief] + [beliefs[state] for state in _states(batch, shown)]
+    return ",".join(csv_cells(names)) + "\n"
 
 
 def rows(batch: Batch, shown: Iterable[int]) -> str:
     """A line for each case. Numbers read back to the same bits; one that is not finite is left blank."""
-    # A JSON encoder spells doubles several times as fast as ``repr`` does.
-    table = msgspec.json.encode(
-        np.column_stack([batch.log_evidence, batch.beliefs[:, _states(batch, shown)]]).tolist()
-    )
-    numbers = table[2:-2].replace(b"null", b"").decode().split("],[")
+    table = np.column_stack([batch.log_evidence, batch.beliefs[:, _states(batch, shown)]])
+    # A JSON encoder spells doubles several times as fast as ``repr`` does. It gives [[1,2],[3,null]].
+    numbers = msgspec.json.encode(table.tolist())[2:-2].replace(b"null", b"").decode().split("],[")
     lines = zip(*map(csv_cells, batch.carried.values()), batch.status, numbers, strict=True)
     return "\n".join(map(",".join, lines)) + "\n"
 

@@ -14,7 +14,8 @@ _NAMELESS = "unknown"
 _BARE = re.compile(r"[\w.-]+")
 _COMMENT = r"//(?<!://)[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)"  # a bare property may hold a URL
 _BLOCK = re.compile(
-    rf'[\s;]*+(?:(network|variable|probability)\b((?:[^{{}};"]++|{QUOTED})*+)\{{|\Z)', re.IGNORECASE
+    rf'[\s;]*+(?:(?P<kind>network|variable|probability)\b(?P<header>(?:[^{{}};"]++|{QUOTED})*+)\{{|\Z)',
+    re.IGNORECASE,
 )
 # A property is free text. Where its semicolon is left out, it ends before the next statement.
 _PROPERTY = (
@@ -34,13 +35,13 @@ _STATEMENT = re.compile(
 
 def read(text: str) -> Network:
     """The network in a BIF file."""
-    if "/" in text and ("//" in text or "/*" in text):
+    if "/" in text and ("//" in text or "/*" in text):  # one character is far quicker to look for
         text = without_comments(text, _COMMENT)
     scanner = Scanner(text)
     draft = Draft()
-    while (block := scanner.take(_BLOCK, "a network, variable or probability block"))[1]:
-        if block[1].lower() == "network":
-            _network(scanner, draft, block[2])
+    while (block := scanner.take(_BLOCK, "a network, variable or probability block"))["kind"]:
+        if block["kind"].lower() == "network":
+            _network(scanner, draft, block["header"])
         else:
             _part(scanner, draft, block)
     return draft.build()
@@ -52,7 +53,7 @@ def _network(scanner: Scanner, draft: Draft, header: str) -> None:
     expected = "a property, a variable, a probability or }"
     while True:
         block = _BLOCK.match(scanner.text, scanner.at)
-        if block and block[1] and block[1].lower() != "network":
+        if block and block["kind"] and block["kind"].lower() != "network":
             scanner.at = block.end()
             _part(scanner, draft, block)
         elif (kind := scanner.take(_STATEMENT, expected).lastgroup) == "close":
@@ -62,10 +63,10 @@ def _network(scanner: Scanner, draft: Draft, header: str) -> None:
 
 
 def _part(scanner: Scanner, draft: Draft, block: re.Match[str]) -> None:
-    if block[1].lower() == "probability":
-        _probability(scanner, draft, block[2])
+    if block["kind"].lower() == "probability":
+        _probability(scanner, draft, block["header"])
     else:
-        _variable(scanner, draft, " ".join(words(block[2])))
+        _variable(scanner, draft, " ".join(words(block["header"])))
 
 
 def _statements(scanner: Scanner, expected: str, *kinds: str) -> Iterator[re.Match[str]]:
@@ -113,7 +114,10 @@ def _probability(scanner: Scanner, draft: Draft, header: str) -> None:
             body.is_noisy_max |= found["property"].split() == ["function", "max"]
         elif found.lastgroup == "row":
             if not body.add_row(found["labels"], found["row"]):
-                raise scanner.error(f"{name}: a row needs one label for each of its {len(parents)} parents")
+                advice = "; is a semicolon missing?" if ")" in found["labels"] else ""
+                raise scanner.error(
+                    f"{name}: a row needs one label for each of its {len(parents)} parents{advice}"
+                )
         elif (keyword := found["keyword"].lower()) in body.whole:
             raise scanner.error(f"{name}: {keyword} is given twice")
         else:
@@ -139,8 +143,8 @@ def write(net: Network) -> Iterator[str]:
         yield f"variable {_spelt(name)} {{"
         yield f"  type discrete [ {len(labels)} ] {{ {', '.join(labels)} }};\n}}"
     for name, variable in net.variables.items():
-        given = ", ".join(map(_spelt, variable.parents))
-        yield f"probability ( {_spelt(name)}{given and ' | ' + given} ) {{"
+        given = " | " + ", ".join(map(_spelt, variable.parents)) if variable.parents else ""
+        yield f"probability ( {_spelt(name)}{given} ) {{"
         cases = itertools.product(*[states[parent] for parent in variable.parents])
         for case, row in zip(cases, spell_rows(variable.table(), ", "), strict=True):
             yield f"  ({', '.join(case)}) {row};" if case else f"  table {row};"

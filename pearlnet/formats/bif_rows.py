@@ -59,24 +59,24 @@ class Body:
             return child_slowest(self.whole["table"], family)
         rows = [*self.rows, *self.whole.values()]
         # Large tables repeat a few rows many times over, so each distinct row is parsed once.
-        serial = {row: i for i, row in enumerate(dict.fromkeys(rows))}
+        distinct = {row: i for i, row in enumerate(dict.fromkeys(rows))}
         places = self._places(family)
-        source = np.full(math.prod(family.shape[:-1]), -1)
-        source[places] = np.fromiter(map(serial.__getitem__, self.rows), np.int64, len(self.rows))
+        source = np.full(math.prod(family.shape[:-1]), -1)  # which distinct row goes in each place
+        source[places] = np.fromiter(map(distinct.__getitem__, self.rows), np.int64, len(self.rows))
         given = np.count_nonzero(source >= 0)
         if given < len(places):
             raise FormatError(f"{_row_name(family, int(np.bincount(places).argmax()))} is given twice")
         if "default" in self.whole:
-            source[source < 0] = serial[self.whole["default"]]
+            source[source < 0] = distinct[self.whole["default"]]
         elif given < len(source):
             problem = f"{_row_name(family, int(source.argmin()))} is missing"
             if self.is_noisy_max:
                 problem += "; BIF's noisy-MAX shorthand (property function max) is not read"
             raise FormatError(problem)
-        values = _in_bulk(list(serial), family.shape[-1])
+        values = _in_bulk(list(distinct), family.shape[-1])
         if values is None:
-            names = dict(zip(self.rows, places.tolist(), strict=True))
-            values = np.array([_one_row(row, family, names.get(row)) for row in serial])
+            place_of = dict(zip(self.rows, places.tolist(), strict=True))
+            values = np.array([_one_row(row, family, place_of.get(row)) for row in distinct])
         return values.take(source, axis=0).reshape(family.shape)
 
     def _places(self, family: Family) -> Ints:
@@ -104,6 +104,7 @@ def listed(text: str, count: int) -> Sequence[str]:
 
 
 def _in_bulk(rows: list[str], width: int) -> Floats | None:
+    """All the rows as one array, or None if any has a fault, which ``_one_row`` then names."""
     lines = ";".join(rows).replace(",", " ").replace("\n", " ").split(";")
     try:
         values = np.loadtxt(lines, comments=None, ndmin=2) if lines[0].strip() else None

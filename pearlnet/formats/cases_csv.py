@@ -24,7 +24,7 @@ from .tokens import excerpt
 if TYPE_CHECKING:
     from _csv import Reader
 
-_NO_ID = re.compile(rf"\S[\s{SEPARATORS}]+\S|\A\W+\Z")  # several words, or none
+_NOT_ONE_WORD = re.compile(rf"\S[\s{SEPARATORS}]+\S|\A\W+\Z")
 _HEAD_LINES = 200  # the header is looked for in these
 _BLOCK = 2**18  # bytes decoded at a time
 _OTHER_FILES = {
@@ -81,34 +81,37 @@ class CaseFile(CaseSource):
         used = {i for row in first_rows for i, cell in enumerate(row) if cell.strip()}
         #: By position. Spreadsheets pad with columns that have neither a name nor cells.
         self._columns = {i: name for i, name in enumerate(header.names) if name or i in used}
-        #: The numbers of those that have a column.
+        #: The numbers of the variables that have a column.
         self.variables = [v for name in header.names if (v := self._names.number(name)) is not None]
         self.empty_rows = 0  #: skipped rows that may have been cases with nothing observed
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         with naming(self._path, "cannot read"):
-            yield from self._chunks(size)
+            numbered = self._numbered_rows()
+            while taken := list(islice(numbered, size)):
+                lines, rows = zip(*taken, strict=True)
+                yield self._chunk(lines, rows)
 
-    def _chunks(self, size: int) -> Iterator[Chunk]:
-        numbered = self._numbered_rows()
-        while taken := list(islice(numbered, size)):
-            lines, rows = zip(*taken, strict=True)
-            columns = []
-            for i, cells in enumerate(zip(*rows, strict=True)):
-                if i in self._columns:
-                    columns.append(self._column(self._columns[i], cells))
-                elif "".join(cells).strip():
-                    raise _stray(*next((n, c) for n, c in zip(lines, cells, strict=True) if c.strip()))
-            yield Chunk(columns, lines, "line")
+    def _chunk(self, lines: tuple[int, ...], rows: tuple[list[str], ...]) -> Chunk:
+        columns = []
+        for i, cells in enumerate(zip(*rows, strict=True)):
+            if i in self._columns:
+                columns.append(self._column(self._columns[i], cells))
+            elif "".join(cells).strip():
+                first = next(row for row, cell in enumerate(cells) if cell.strip())
+                raise _stray(lines[first], cells[first])
+        return Chunk(columns, lines, "line")
 
     def _numbered_rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not empty, as wide as the header, with the line on which it starts."""
         width = len(self._header.names)
-        gaps = 0
+        blank_lines = 0  # they count as empty rows only if a case follows them
         for line, row in _closed_rows(self._lines, self._header):
             if not "".join(row).strip():
-                self.empty_rows += bool(row)
-                gaps += width == 1 and not row  # how a spreadsheet saves a lone column's empty cell
+                if row:
+                    self.empty_rows += 1
+                elif width == 1:  # a spreadsheet saves a lone column's empty cell as a blank line
+                    blank_lines += 1
                 continue
             if len(row) != width:
                 if len(row) == 1:
@@ -116,13 +119,13 @@ class CaseFile(CaseSource):
                 if extra := "".join(row[width:]).strip():
                     raise _stray(line, extra)
                 row = (row + [""] * width)[:width]
-            self.empty_rows = self.empty_rows + gaps
-            gaps = 0
+            self.empty_rows += blank_lines
+            blank_lines = 0
             yield line, row
 
     def _check_lone_cell(self, line: int, cell: str) -> None:
         """A footnote, or a row with another separator, would pass for an id with nothing observed."""
-        if _NO_ID.search(cell) and self._names.number(self._header.names[0]) is None:
+        if _NOT_ONE_WORD.search(cell) and self._names.number(self._header.names[0]) is None:
             raise FormatError(
                 f"line {line}: {excerpt(cell)} has no {self._header.separator!r} between cells, as the "
                 "header has; add that if it is a case, or else remove the line"
@@ -142,7 +145,11 @@ class CaseFile(CaseSource):
         return Column(name, cells)
 
     def _find_header(self, head: list[str]) -> _Header:
-        """The first row that names a variable, unless a fuller one follows that cannot be a case under it."""
+        """The first row that names a variable.
+
+        A title can name one too. So a later row takes its place if it scores higher as a header, and
+        cannot be read as a case under the earlier one.
+        """
         header = None
         for start in range(len(head)):
             if header is not None and start < header.line:
@@ -153,11 +160,11 @@ class CaseFile(CaseSource):
                 header = found if score.variables else None
             elif not score.words:
                 continue
-            elif self._heads(header, _header_at(head, start, header.separator).names):
+            elif self._could_be_a_case(_header_at(head, start, header.separator).names, header):
                 break
             elif score.variables and score > self._score(header):
                 header = found
-            elif self._score(header).words > 1:  # no title, so this is a case with a mistake in it
+            elif self._score(header).words > 1:  # too many cells for a title, so this row is a faulty case
                 break
         if header is None:
             raise self._no_header(head)
@@ -168,8 +175,7 @@ class CaseFile(CaseSource):
         variables = sum(self._names.number(name) is not None for name in words)
         return _Score(variables, len(words), len(header.names))
 
-    def _heads(self, header: _Header, row: list[str]) -> bool:
-        """Whether ``row`` could be a case under this header."""
+    def _could_be_a_case(self, row: list[str], header: _Header) -> bool:
         try:
             for name, cell in zip(header.names, row, strict=False):
                 if (v := self._names.number(name)) is not None and cell not in self._blanks:
@@ -202,7 +208,7 @@ def _lines(file: BinaryIO, path: FilePath, encoding: str | None) -> Iterator[str
     for magic, what in _OTHER_FILES.items():
         if start.startswith(magic):
             raise FormatError(f"it is {what}; save it as plain CSV")
-    # UTF-16 cannot be cut at a line feed's byte.
+    # UTF-16 is read whole, since it cannot be cut into blocks at the byte of a line feed.
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start
     has_warned = False
     while block := start + (file.read() if wide else file.read(_BLOCK) + file.readline()):
@@ -225,7 +231,8 @@ def _closed_rows(lines: Iterable[str], header: _Header) -> Iterator[tuple[int, l
     line = header.line + 1
     try:
         for row in reader:
-            if (span := header.line + 1 + reader.line_num - line) == 1:
+            span = header.line + 1 + reader.line_num - line  # the lines that this row takes up
+            if span == 1:
                 next(again)
             else:  # two stray quotes would make one cell of the rows between them
                 next(_rows(islice(again, span), header.separator, strict=True))

@@ -17,7 +17,7 @@ from .uai_tables import DIALECTS
 
 _WRITERS = {".bif": "bif", ".xdsl": "xdsl", ".uai": "uai_writing"}  # modules, imported when needed
 _GZIP_MAGIC = b"\x1f\x8b"
-_USUAL_BYTES = 2**24
+_USUAL_BYTES = 2**24  # a longer file is measured before it is read
 
 
 @collecting_rarely
@@ -67,9 +67,13 @@ def file_contents(net: Network, path: FilePath) -> bytes | bytearray:
 
 def save_marginals(result: Mapping[str, Mapping[str, float]], path: FilePath) -> None:
     """Write every belief of a result as a UAI .MAR file."""
+    from ..api.targets import Targets
+
     with naming(path, "cannot write"):
-        if not isinstance(result, Mapping):
+        if not (isinstance(result, Mapping) and all(isinstance(b, Mapping) for b in result.values())):
             raise FormatError(f"expected a result, but got a {type(result).__name__}")
+        if isinstance(result, Targets):
+            raise FormatError("a .MAR file holds every variable by position, so leave out targets=")
         data = _encode(uai_writing.write_marginals(result), path)
     with replacing(path) as file:
         file.write(data)

@@ -105,21 +105,22 @@ class Draft:
             net.positions = self.positions
         ready = self._small_tables(families)
         for name in parents_first({name: families[name].parents for name in self._states}):
-            parents, make, line, _ = self._definitions[name]
+            definition = self._definitions[name]
             try:
-                net.add(name, self._states[name], parents, ready.get(name) or make(families[name]))
+                cpt = ready.get(name) or definition.make(families[name])
+                net.add(name, self._states[name], definition.parents, cpt)
             except PearlnetError as error:
                 problem = str(error).removeprefix(f"{name}: ")
-                raise FormatError(f"{_at(line)}{name}: {problem}") from None
+                raise FormatError(f"{_at(definition.line)}{name}: {problem}") from None
         return net
 
     def _small_tables(self, families: Mapping[str, Family]) -> dict[str, Checked]:
         """The small tables, checked in bulk. ``build`` meets any fault again, in its turn, and reports it."""
         tables = {}
         with suppress(PearlnetError):
-            for name, (_, make, _, is_gate) in self._definitions.items():
-                if not is_gate and math.prod(families[name].shape) <= SMALL_TABLE:
-                    tables[name] = cast("Floats", make(families[name]))
+            for name, definition in self._definitions.items():
+                if not definition.is_gate and math.prod(families[name].shape) <= SMALL_TABLE:
+                    tables[name] = cast("Floats", definition.make(families[name]))
         return checked_together(tables)
 
     def _families(self) -> dict[str, Family]:
@@ -159,19 +160,19 @@ def parents_first(parents: Mapping[str, Sequence[str]]) -> Iterator[str]:
             done.add(start)
             yield start
             continue
-        path = {start: iter(parents[start])}
-        trail = [start]
+        unvisited = {start: iter(parents[start])}  # the parents still to visit, of each name reached
+        trail = [start]  # each is a parent of the one before
         while trail:
-            parent = next((name for name in path[trail[-1]] if name not in done), None)
+            parent = next((name for name in unvisited[trail[-1]] if name not in done), None)
             if parent is None:
                 done.add(trail[-1])
                 yield trail.pop()
-            elif parent in path:
+            elif parent in unvisited:
                 cycle = [parent, *reversed(trail[trail.index(parent) :])]
                 shown = cycle if len(cycle) <= 12 else [*cycle[:10], "...", parent]
                 raise FormatError(f"the arcs form a cycle: {' -> '.join(shown)}")
             else:
-                path[parent] = iter(parents[parent])
+                unvisited[parent] = iter(parents[parent])
                 trail.append(parent)
 
 
@@ -196,7 +197,8 @@ def first_parent_fastest(values: Floats, shape: Shape) -> Floats:
     """A table in aGrUM's order: last parent, ..., first parent, child."""
     if len(shape) < 3:
         return shaped(values, shape)
-    return shaped(values, (*shape[-2::-1], shape[-1])).transpose(*range(len(shape) - 2, -1, -1), -1)
+    *parents, child = shape
+    return np.moveaxis(shaped(values, (*reversed(parents), child)).T, 0, -1)
 
 
 def deterministic(results: Sequence[int], shape: Shape) -> Floats:

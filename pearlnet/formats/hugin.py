@@ -11,7 +11,7 @@ from .tokens import Scanner, excerpt, without_brackets, without_comments, words
 
 _COMMENT = r"%[^\n]*+"
 _UNBBAYES = re.compile(r"\b(?:tree|UnBBayes\w*+)\s*+=")  # attributes that only it gives a net
-_HEAD = 1000  # characters
+_HEAD = 1000  # characters in which to look for those
 _GAP = rf"(?:\s++|{_COMMENT})*+"
 # The semicolon before a digit is inside one of aGrUM's unquoted intervals, such as [0;1.5[.
 _VALUE = rf'(?:[^;"%{{}}]++|"(?:[^"\\]++|\\.)*+"|{_COMMENT}|;(?=[-\d]))*+'
@@ -61,12 +61,13 @@ def _block(scanner: Scanner, draft: Draft, kind: str, header: str) -> None:
         data = without_brackets(re.sub(_COMMENT, "", attributes["data"]))
         draft.define(names[0], words(parents), partial(child_fastest, data), line)
     else:
-        *kinds, name = kind, *header.split()
+        if not header:
+            raise scanner.error(unsupported("this block", kind))
+        *kinds, name = [kind, *header.split()]  # as in "discrete node Rain"
         if "node" in kinds[:-1]:
             raise scanner.error(f"a node's name cannot hold spaces, but found {excerpt(header)}")
-        other = [word for word in kinds if word not in ("discrete", "node")]
-        if other or not kinds:
-            raise scanner.error(unsupported(*((name, other[0]) if other else ("this block", kind))))
+        if others := [word for word in kinds if word not in ("discrete", "node")]:
+            raise scanner.error(unsupported(name, others[0]))
         attributes = _attributes(scanner)
         draft.declare(name, _states(attributes), line)
         draft.place(name, _plain(attributes.get("position", "")))

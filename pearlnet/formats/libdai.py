@@ -6,8 +6,8 @@ import re
 import numpy as np
 
 from ..api.network import Network
-from ..errors import FormatError, TooLarge
-from .limits import MAX_STATES, Allowance
+from ..errors import FormatError
+from .limits import Allowance, check_states
 from .tokens import NumberStream
 from .uai import add_factors, positions
 from .uai_tables import Table
@@ -20,7 +20,7 @@ def read(text: str) -> Network:
     stream = NumberStream(_COMMENT.sub("", text))
     allowance = Allowance()
     cards: dict[int, int] = {}
-    (count,) = stream.whole(1, "the number of factors")
+    count = stream.whole("the number of factors")
     tables = [_factor(stream, f"factor {f}", cards, allowance) for f in range(count)]
     if stream.left():
         raise FormatError(f"there are {stream.left()} more numbers after the last factor")
@@ -33,18 +33,15 @@ def read(text: str) -> Network:
 
 def _factor(stream: NumberStream, what: str, cards: dict[int, int], allowance: Allowance) -> Table:
     scope = stream.counted(f"the variables of {what}")
-    shape = stream.whole(len(scope), f"the sizes of {what}")
+    shape = stream.wholes(len(scope), f"the sizes of {what}")
     if len(set(scope)) < len(scope):
         raise FormatError(f"{what} lists a variable twice")
     for v, card in zip(scope, shape, strict=True):
-        if card == 0:
-            raise FormatError(f"variable {v} has no states")
-        if card > MAX_STATES:
-            raise TooLarge(f"variable {v} has more than the limit of {MAX_STATES:,} states")
+        check_states(v, card)
         if cards.setdefault(v, card) != card:
             raise FormatError(f"variable {v} has {card} states in {what}, but {cards[v]} before")
     allowance.take(what, shape)
-    (listed,) = stream.whole(1, f"the number of entries of {what}")
+    listed = stream.whole(f"the number of entries of {what}")
     places, weights = stream.take(2 * listed, what).reshape(listed, 2).T
     values = np.zeros(math.prod(shape))
     if not ((places >= 0) & (places < len(values)) & (places == places.round())).all():

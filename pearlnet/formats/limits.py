@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ..errors import TooLarge
+from ..errors import FormatError, TooLarge
 
 MAX_BYTES = 2**28  # of one file, unpacked
 MAX_ENTRIES = 2**25  # in all the tables together: a few bytes of text can declare a table of any size
@@ -11,6 +11,14 @@ MAX_AXES = 60  # of one table; numpy allows 64
 MAX_STATES = 2**16  # of a variable that a file declares by its size alone
 MAX_TAGS = 2**23  # in an XML file
 MAX_DEPTH = 100  # of nested XML elements
+
+
+def check_states(variable: int, count: int) -> None:
+    """Refuse the size that a file declares for a numbered variable, if it is zero or past the limit."""
+    if count == 0:
+        raise FormatError(f"variable {variable} has no states")
+    if count > MAX_STATES:
+        raise TooLarge(f"variable {variable} has more than the limit of {MAX_STATES:,} states")
 
 
 class Allowance:

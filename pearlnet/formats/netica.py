@@ -16,7 +16,7 @@ from ..model.tables import ROW_TOLERANCE
 from ..numerics.arrays import Floats
 from .draft import Draft, Family, deterministic, shaped, unsupported
 from .limits import MAX_DEPTH, MAX_STATES
-from .tokens import Scanner, numbers, without_brackets, words
+from .tokens import Scanner, blank_unless_quoted, numbers, without_brackets, words
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"'  # it may run over several lines
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -75,7 +75,7 @@ def read(text: str) -> Network:
 
 
 def _parse(text: str) -> _Block:
-    scanner = Scanner(_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n") or " ", text))
+    scanner = Scanner(_COMMENT.sub(blank_unless_quoted, text))
     opened = [_Block(["file"], 1)]
     while (item := scanner.take(_ITEM, "field = value; or a block")).lastgroup:
         if item["key"]:
@@ -114,7 +114,7 @@ def _add(draft: Draft, node: _Block) -> None:
     name = " ".join(node.header[1:2])
     if (kind := node.word("kind", "nature")) != "nature":
         raise node.error(unsupported(name, kind))
-    if any(delay.strip("0.") for delay in node.items("delays")):
+    if any(delay.strip("0.") for delay in node.items("delays")):  # any that is not zero
         raise node.error(unsupported(name, "dynamic"))
     draft.declare(name, _states(name, node), node.line)
     is_function = "probs" not in node.fields or node.word("chance", "chance") == "determin"
@@ -153,11 +153,11 @@ def _is_continuous(node: _Block) -> bool:
 def _probabilities(text: str, family: Family) -> Floats:
     values = numbers(without_brackets(text))
     *parents, states = family.shape
-    if states == 1 or values.size != math.prod(parents) * (states - 1):
+    # The oldest files leave out each row's last number. If some row is whole, this is not such a file.
+    is_short = states > 1 and values.size == math.prod(parents) * (states - 1)
+    if not is_short or re.search(rf"\((?:[^(),]++,){{{states - 1}}}", text):
         return shaped(values, family.shape)
-    if re.search(rf"\((?:[^(),]++,){{{states - 1}}}", text):  # its rows are whole, so some are missing
-        return shaped(values, family.shape)
-    rows = values.reshape(*parents, states - 1)  # the oldest files leave out each row's last number
+    rows = values.reshape(*parents, states - 1)
     rest = 1 - rows.sum(axis=-1, keepdims=True)
     return np.concatenate([rows, np.where(rest > -ROW_TOLERANCE, rest.clip(0), rest)], axis=-1)
 
@@ -176,9 +176,9 @@ def _position(node: _Block, states: Sequence[str], result: str) -> int:
         levels = [*map(float, node.items("levels"))]
         if result.startswith("#"):
             return range(len(states)).index(int(result[1:]))
-        if not _is_continuous(node):
-            return (levels or [*map(float, range(len(states)))]).index(float(result), 0, len(states))
         value = float(result)
+        if not _is_continuous(node):
+            return (levels[: len(states)] or [*range(len(states))]).index(value)
         for state, (low, high) in enumerate(pairwise(levels[: len(states) + 1])):
             if value == low or min(low, high) < value < max(low, high):
                 return state

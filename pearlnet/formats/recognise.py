@@ -46,7 +46,7 @@ def read(text: str, suffix: str, dialect: str | None = None) -> Network:
         return xml_tree.read(text, _read_xml)
     if text.startswith('{"format":"pearlnet-log"'):
         raise FormatError("it is a saved log, for replay, or for explain if its name ends in .jsonl")
-    if word in _READERS and (word, suffix) != ("net", ".dsl"):  # which opens as a Hugin file does
+    if word in _READERS and (word, suffix) != ("net", ".dsl"):  # a .dsl file starts as Hugin's do
         net: Network = import_module(f".{_READERS[word]}", __package__).read(text)
         return net
     if other := _OTHER_WORDS.get(word) or _OTHER_SUFFIXES.get(suffix):
@@ -55,6 +55,8 @@ def read(text: str, suffix: str, dialect: str | None = None) -> Network:
         from . import libdai
 
         return libdai.read(text)
+    if "\0" in text:
+        raise FormatError("it is binary, or else UTF-16 that needs encoding= or --encoding utf-16-le")
     if rest := text[first.start(1) :]:
         line = text.count("\n", 0, first.start(1)) + 1
         raise FormatError(f"line {line}: no known format starts with {excerpt(rest)}; {_SUPPORTED}")

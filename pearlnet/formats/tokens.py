@@ -12,7 +12,7 @@ from .decoding import decoded
 #: A quoted name. It stops at the end of its line at the latest, so a stray quote does little harm.
 QUOTED = r'"(?:[^"\\\n]++|\\.)*+"?'
 
-_SHORT = 300  # characters of numbers
+_SHORT = 300  # characters; a shorter list of numbers is read without loadtxt
 _WORD = re.compile(rf'{QUOTED}|[^\s,"]++')
 _NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII)
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"}
@@ -26,7 +26,17 @@ def decode(data: bytes) -> str:
 
 def without_comments(text: str, comment: str) -> str:
     """Blank out whatever matches ``comment`` outside quotes, and keep the line numbers."""
-    return re.sub(f"({QUOTED})|{comment}", lambda found: found[1] or "\n" * found[0].count("\n") or " ", text)
+    return re.sub(f"({QUOTED})|{comment}", blank_unless_quoted, text)
+
+
+def blank_unless_quoted(found: re.Match[str]) -> str:
+    """What replaces a match that is either a quoted string, as its first group, or else a comment."""
+    if found[1]:
+        return found[1]
+    if found[0].startswith("/*") and not found[0].endswith("*/"):  # it would hide the rest of the file
+        line = found.string.count("\n", 0, found.start()) + 1
+        raise FormatError(f"line {line}: a comment opens with /* and is never closed")
+    return "\n" * found[0].count("\n") or " "
 
 
 def without_brackets(text: str) -> str:
@@ -86,16 +96,19 @@ class NumberStream:
         self._at += count
         return self._values[self._at - count : self._at]
 
-    def whole(self, count: int, what: str) -> list[int]:
+    def wholes(self, count: int, what: str) -> list[int]:
         values = self.take(count, what).tolist()
         for value in values:
             if not (value >= 0 and value.is_integer()):
                 raise FormatError(f"expected a whole number in {what}, but found {value}")
         return [*map(int, values)]
 
+    def whole(self, what: str) -> int:
+        return self.wholes(1, what)[0]
+
     def counted(self, what: str) -> list[int]:
         """A count, and then that many whole numbers."""
-        return self.whole(self.whole(1, what)[0], what)
+        return self.wholes(self.whole(what), what)
 
     def left(self) -> int:
         return len(self._values) - self._at

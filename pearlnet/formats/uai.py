@@ -8,16 +8,16 @@ from functools import cache
 import numpy as np
 
 from ..api.network import Network
-from ..errors import FormatError, TooLarge
+from ..errors import FormatError
 from ..model.tables import ROW_TOLERANCE, SMALL_TABLE, checked_together
 from .draft import parents_first
-from .limits import MAX_STATES, Allowance
+from .limits import Allowance, check_states
 from .tokens import NumberStream
 from .uai_tables import Table, is_conditional, is_one_each, standard_bayes, standard_markov
 
 _COMMENT = re.compile(r"#[^\n]*+")
 _COMMENT_LINE = re.compile(r"^c\b[^\n]*+", re.MULTILINE)
-_EXACT = 1e-12  # under MARKOV nothing may be rescaled, so a conditional table must be one to rounding
+_EXACT = 1e-12  # a MARKOV table may not be rescaled, so to count as conditional its rows must be this near 1
 
 
 def read(text: str, dialect: str | None = None) -> Network:
@@ -42,12 +42,9 @@ def _parse(stream: NumberStream) -> tuple[list[int], list[Table]]:
     cards = stream.counted("the variables' sizes")
     allowance = Allowance()
     for v, card in enumerate(cards):
-        if card == 0:
-            raise FormatError(f"variable {v} has no states")
-        if card > MAX_STATES:
-            raise TooLarge(f"variable {v} has more than the limit of {MAX_STATES:,} states")
+        check_states(v, card)
         allowance.take(f"variable {v}", [card])
-    scopes = [stream.counted(f"the scope of table {t}") for t in range(stream.whole(1, "the preamble")[0])]
+    scopes = [stream.counted(f"the scope of table {t}") for t in range(stream.whole("the preamble"))]
     tables = []
     for t, scope in enumerate(scopes):
         if scope and max(scope) >= len(cards):
@@ -56,7 +53,7 @@ def _parse(stream: NumberStream) -> tuple[list[int], list[Table]]:
             raise FormatError(f"table {t} lists a variable twice")
         shape = [cards[v] for v in scope]
         allowance.take(f"table {t}", shape)
-        (size,) = stream.whole(1, f"the size of table {t}")
+        size = stream.whole(f"the size of table {t}")
         if size != math.prod(shape):
             raise FormatError(f"table {t} needs {math.prod(shape)} numbers, but declares {size}")
         tables.append(Table([*map(str, scope)], stream.take(size, f"table {t}").reshape(shape)))
@@ -114,7 +111,7 @@ def positions(count: int) -> Sequence[str]:
 def read_evidence(text: str) -> dict[str, str]:
     """The observations in an .evid file."""
     stream = NumberStream(_without_comments(text))
-    values = stream.whole(stream.left(), "the evidence")
+    values = stream.wholes(stream.left(), "the evidence")
     if len(values) % 2 == 0 and values[:1] == [1]:  # before 2014 the number of samples came first
         del values[0]
     if not values or len(values) != 1 + 2 * values[0]:

@@ -29,7 +29,7 @@ _IDENTIFIER = re.compile(r"[A-Za-z]\w*", re.ASCII)
 
 def read(root: Element) -> Network:
     """The network under a <smile> element."""
-    for dynamic in root.findall("dynamic"):
+    if (dynamic := root.find("dynamic")) is not None:
         raise error_at(dynamic, unsupported("the network", "dynamic"))
     apps = [genie.get("app", "") for part in root.findall("extensions") for genie in part.findall("genie")]
     table = _agrum_table if any(app.startswith("aGrUM") for app in apps) else child_fastest
@@ -43,9 +43,8 @@ def read(root: Element) -> Network:
         if kind not in ("cpt", "deterministic", "noisymax"):
             raise error_at(node, unsupported(name, kind))
         ids = [state.get("id") or f"State{i}" for i, state in enumerate(node.findall("state"))]
-        draft.declare(name, [*map(renamed.get, ids, ids)], line)
-        given = optional(node, "parents").split()
-        parents = [*map(names.get, given, given)]
+        draft.declare(name, [renamed.get(state, state) for state in ids], line)
+        parents = [names.get(parent, parent) for parent in optional(node, "parents").split()]
         if kind == "noisymax":
             draft.define(name, parents, partial(_noisy_max, node), line, is_gate=True)
         elif kind == "deterministic":
@@ -144,7 +143,7 @@ def _identifiers(names: Iterable[str]) -> dict[str, str]:
 
 def _property(names: Iterable[str], ids: dict[str, str]) -> Iterator[str]:
     if renamed := {ids[name]: name for name in names if ids[name] != name}:
-        "".join(renamed.values()).encode()  # JSON would hide half a surrogate pair, and then not read it
+        "".join(renamed.values()).encode()  # raises on a lone surrogate, which could not be read back
         yield f'<property id="{_NAMES}">{escape(json.dumps(renamed), quote=False)}</property>'
 
 

@@ -107,7 +107,7 @@ def _parse(text: str, *, with_lines: bool) -> Element:
 
 
 def _check_depth(document: Element) -> None:
-    parents = [document]
+    parents = [document]  # the elements at one depth that have children
     for _ in range(MAX_DEPTH):
         if not (parents := [*filter(len, chain.from_iterable(parents))]):
             return

@@ -1,4 +1,4 @@
-"""Damaged files give a network or a one-line PearlnetError, and nothing else: not even a warning."""
+"""Damaged files give a network or a one-line PearlnetError. Only one that is not UTF-8 may warn."""
 
 import gzip
 import itertools
@@ -57,6 +57,11 @@ def fuzz(reader, seeds, path):
         except pn.PearlnetError as error:
             assert str(error).isprintable()
             refused += 1
+        except UnicodeWarning as warning:
+            assert str(warning).isprintable()
+            with pytest.raises(UnicodeDecodeError):
+                path.read_bytes().decode()
+            read += 1
     return read, refused
 
 

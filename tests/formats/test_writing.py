@@ -129,6 +129,14 @@ def test_a_refusal_leaves_the_old_file(tmp_path, net, name, message):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def test_the_marginals_of_targets_would_take_the_wrong_positions(tmp_path):
+    with pytest.raises(pn.FormatError, match="leave out targets"):
+        pn.save_marginals(pn.infer(pn.examples.rain(), targets=["Wet"]), tmp_path / "a.MAR")
+    with pytest.raises(pn.FormatError, match="expected a result, but got a Belief"):
+        pn.save_marginals(pn.infer(pn.examples.rain())["Wet"], tmp_path / "a.MAR")
+    assert not list(tmp_path.iterdir())
+
+
 def test_marginals(tmp_path):
     with pytest.raises(pn.FormatError, match="expected a result, but got a Network"):
         pn.save_marginals(pn.examples.rain(), tmp_path / "a.MAR")
