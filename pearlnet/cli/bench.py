@@ -18,7 +18,7 @@ from ..simulator.links import Links
 from .common import check_outputs, echo_json, json_option
 from .flags import LINK_FIELDS, flag_for, flag_of, own_function, several
 
-_FLAGS = {"yes": True, "true": True, "no": False, "false": False}
+_TRUTHS = {"yes": True, "true": True, "no": False, "false": False}
 _LINK_OPTIONS = (*LINK_FIELDS, "resend")
 
 
@@ -29,7 +29,7 @@ def _value(word: str) -> Any:
     for number in (int, float):
         with suppress(ValueError):
             return number(word)
-    return _FLAGS.get(word.lower(), word.lower())
+    return _TRUTHS.get(word.lower(), word.lower())
 
 
 def _function(word: str) -> Callable[..., Any] | None:
@@ -137,7 +137,8 @@ def _links(lists: dict[str, list[Any] | None], models: list[Any] | None) -> list
     """Every mix of the built-in faults, and then each model."""
     axes = {name: values for name, values in lists.items() if values}
     resends = [{"resend": value} for value in axes.get("resend", ())] or [{}]
-    mixes = itertools.product(*axes.values()) if axes.keys() - {"resend"} or (axes and not models) else ()
-    built_in = [Links(**dict(zip(axes, mix, strict=True))) for mix in mixes]
     own = [model and Links(model=model, **resend) for model in models or () for resend in resends]
-    return [*built_in, *own] or None
+    if not axes or (own and list(axes) == ["resend"]):  # --resend is then for the models alone
+        return own or None
+    built_in = [Links(**dict(zip(axes, mix, strict=True))) for mix in itertools.product(*axes.values())]
+    return [*built_in, *own]

@@ -1,5 +1,7 @@
 """``pearlnet certainty``."""
 
+from contextlib import suppress
+
 import click
 import msgspec
 
@@ -68,8 +70,8 @@ def _rule(rule: _Rule) -> Rule:
 
 
 def _fact(text: str) -> tuple[str, float]:
-    name, _, cf = text.rpartition("=")
-    try:
-        return name.strip(), float(cf)
-    except ValueError:
-        raise EvidenceError(f"a fact is written NAME=CF, as in flu=0.6, but got {text!r}") from None
+    name, equals, cf = text.rpartition("=")
+    with suppress(ValueError):
+        if equals:
+            return name.strip(), float(cf)
+    raise EvidenceError(f"a fact is written NAME=CF, as in flu=0.6, but got {text!r}")

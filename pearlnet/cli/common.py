@@ -23,7 +23,7 @@ import click
 
 from ..answer import Status
 from ..api.network import Network
-from ..errors import FormatError, hint, printable
+from ..errors import FormatError, OptionError, hint, printable
 from ..library import examples
 from .edits import edited
 from .observations import read_evidence as read_evidence
@@ -34,10 +34,10 @@ _QUIET_SECONDS = 0.5  # a job shorter than this shows no progress
 _REDRAW_SECONDS = 0.1
 
 
-def _reading_option(
+def _shared_option(
     name: str, text: str, metavar: str = "NAME", *, multiple: bool = False
 ) -> Callable[[Any], Any]:
-    """An option that ``file_option`` finds again."""
+    """An option whose value is read with ``shared_value``, and is not passed to the command's function."""
 
     def remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
         ctx.meta[f"pearlnet.{name}"] = value
@@ -47,22 +47,20 @@ def _reading_option(
     )
 
 
-def file_option(name: str) -> Any:
-    """What was given for one of ``network_argument``'s options, which no command needs to pass on."""
+def shared_value(name: str) -> Any:
+    """What was given for ``--encoding``, ``--dialect``, ``--set`` or ``--do``."""
     return click.get_current_context().meta.get(f"pearlnet.{name}")
 
 
-encoding_option = _reading_option("encoding", "The encoding of files that are not Unicode, such as cp1250.")
-_dialect_option = _reading_option("dialect", "Who wrote a UAI file: standard, agrum, bn-pp or pgmpy.")
-
-
-_set_option = _reading_option(
+encoding_option = _shared_option("encoding", "The encoding of files that are not Unicode, such as cp1250.")
+_dialect_option = _shared_option("dialect", "Who wrote a UAI file: standard, agrum, bn-pp or pgmpy.")
+_set_option = _shared_option(
     "set",
     "Replace a table by its numbers, or one row as NAME[STATE,...]=P,...; repeat for more.",
     metavar="NAME=P,...",
     multiple=True,
 )
-_do_option = _reading_option(
+_do_option = _shared_option(
     "do", "Force a variable into a state, cutting it from its parents.", metavar="NAME=STATE", multiple=True
 )
 
@@ -90,12 +88,19 @@ def output_option(text: str) -> Callable[[Any], Any]:
     )
 
 
-def open_network(network: str) -> Network:
+def open_network(network: str, *, with_cases: bool = False) -> Network:
     """NETWORK, with the changes that ``--set`` and ``--do`` ask for."""
-    return edited(_read_network(network), file_option("set") or (), file_option("do") or ())
+    return edited(_read_network(network, with_cases), shared_value("set"), shared_value("do"))
 
 
-def _read_network(network: str) -> Network:
+def refuse_edits(what: str) -> None:
+    """For a file that is given in place of NETWORK, and that ``--set`` and ``--do`` cannot change."""
+    for name in ("set", "do"):
+        if shared_value(name):
+            raise OptionError(f"--{name} changes a network, and does not go with {what}")
+
+
+def _read_network(network: str, with_cases: bool) -> Network:
     """The network in the file at this path or, if there is no such file, the example of this name."""
     path = Path(network)
     try:
@@ -108,9 +113,9 @@ def _read_network(network: str) -> Network:
         raise FormatError(f"there is no file or example {network!r}; {hint(network, examples.ALL)}")
     from ..formats import load
 
-    encoding = file_option("encoding")
-    dialect = file_option("dialect")
-    if encoding is not None and click.get_current_context().params.get("cases"):
+    encoding = shared_value("encoding")
+    dialect = shared_value("dialect")
+    if encoding is not None and with_cases:
         with suppress(FormatError):  # the encoding may be for the cases alone
             return load(network, encoding="utf-8", dialect=dialect)
     return load(network, encoding=encoding, dialect=dialect)
@@ -128,6 +133,12 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
         if not os.path.isdir(Path(real).parent):  # noqa: PTH112 (Path's own raises on a name too long)
             raise FormatError(f"cannot write {path}: there is no such folder")
         taken[real] = "another output"
+
+
+def check_svg(path: str) -> None:
+    """Refuse a name that would hide what a picture is."""
+    if not path.lower().endswith(".svg"):
+        raise OptionError(f"the picture is SVG, so its name must end in .svg, but is {path!r}")
 
 
 def echo(*lines: str) -> None:
@@ -149,16 +160,17 @@ def exit_for(*statuses: str) -> None:
 @contextmanager
 def progress(what: str) -> Iterator[Callable[[int, int | None], None]]:
     """A function of (done, total). A long job gets a bar on a terminal, even if it never calls this."""
-    latest: list[tuple[int, int | None]] = [(0, None)]
+    latest: tuple[int, int | None] = (0, None)
 
     def report(done: int, total: int | None) -> None:
-        latest[0] = done, total
+        nonlocal latest
+        latest = done, total
 
     if not sys.stderr.isatty():
         yield report
         return
     ended = threading.Event()
-    drawing = threading.Thread(target=_draw, args=(what, latest, ended), daemon=True)
+    drawing = threading.Thread(target=_draw, args=(what, lambda: latest, ended), daemon=True)
     drawing.start()
     try:
         yield report
@@ -167,7 +179,7 @@ def progress(what: str) -> Iterator[Callable[[int, int | None], None]]:
         drawing.join()
 
 
-def _draw(what: str, latest: list[tuple[int, int | None]], ended: threading.Event) -> None:
+def _draw(what: str, latest: Callable[[], tuple[int, int | None]], ended: threading.Event) -> None:
     if ended.wait(_QUIET_SECONDS):
         return
     from rich.console import Console
@@ -177,7 +189,7 @@ def _draw(what: str, latest: list[tuple[int, int | None]], ended: threading.Even
     with Progress(*parts, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None)
         while not ended.wait(_REDRAW_SECONDS):
-            done, total = latest[0]
+            done, total = latest()
             bar.update(task, completed=done, total=total, description=_counted(done, total, what))
 
 

@@ -9,13 +9,13 @@ import msgspec
 from ..errors import FormatError
 from ..formats.decoding import decoded
 from ..system.files import naming
-from .common import file_option
+from .common import shared_value
 
 
 def read_description(path: str, shape: Any) -> Any:
     """The file's contents as ``shape``, a msgspec type."""
     with naming(path, "cannot read"):
-        contents = decoded(Path(path).read_bytes(), file_option("encoding"))
+        contents = decoded(Path(path).read_bytes(), shared_value("encoding"))
     contents.warn_of(path, contents.text.split())
     try:
         return msgspec.convert(tomllib.loads(contents.text), shape)

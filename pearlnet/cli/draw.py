@@ -21,8 +21,7 @@ def command(network: str, output: str, evidence: tuple[str, ...], no_beliefs: bo
 
     OUTPUT ends in .svg.
     """
-    if not output.lower().endswith(".svg"):
-        raise OptionError(f"the picture is SVG, so its name must end in .svg, but is {output!r}")
+    common.check_svg(output)
     options = read_options(typed)
     if no_beliefs and (evidence or options):
         raise OptionError("--no-beliefs goes with neither evidence nor options of inference")

@@ -8,18 +8,14 @@ import numpy as np
 from ..api.network import Network
 from ..errors import ModelError, listing
 from ..model.parts import family_of, number_of
-from .observations import read_evidence, split_list
+from .observations import read_states, split_list
 
 
 def edited(net: Network, tables: Iterable[str], interventions: Iterable[str]) -> Network:
     """The network with its tables set, in order, and then the interventions made."""
     for text in tables:
         net = _set(net, text)
-    states = {}
-    for name, state in read_evidence(net, interventions).items():
-        if not isinstance(state, str):
-            raise ModelError(f"--do forces {name} into one state, written {name}=STATE")
-        states[name] = state
+    states = read_states(net, interventions, "--do")
     return net.do(states) if states else net
 
 
@@ -34,8 +30,7 @@ def _set(net: Network, text: str) -> Network:
     if name not in model.names and (row := re.fullmatch(r"(.*?)\s*\[(.*)\]", name)):
         name = row[1]
         labels = [label.strip() for label in split_list(row[2])]
-    f = number_of(model, name)
-    _, parents, child = family_of(model, f)
+    _, parents, child = family_of(model, number_of(model, name))
     if len(labels) > len(parents):
         names = listing(parent.name for parent in parents)
         raise ModelError(f"{name}: a row goes by the states of ({names}), but got ({listing(labels)})")

@@ -70,11 +70,8 @@ def command(
     if trace and found.trace:
         echo(*found.trace.table(products=products).split("\n"), "")
     if products:
-        echo(
-            "multiply what is left, and then normalise",
-            *indent(repr(found.unnormalised), "    ").split("\n"),
-            "",
-        )
+        product = indent(repr(found.unnormalised), "    ")
+        echo("multiply what is left, and then normalise", *product.split("\n"), "")
     rows = ([*labels, f"{p:.6g}"] for labels, p in zip(found, np.asarray(found).flat, strict=True))
     echo(*columns([[*found.variables, found.name], *rows]))
     if evidence:

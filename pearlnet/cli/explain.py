@@ -8,16 +8,14 @@ from ..errors import OptionError
 from ..views.log.log import Log
 from . import common
 from .flags import choose_runtime, inference_options, read_options, solve
-from .logs import explanation
+from .logs import explanation, unnormalised_option
 
 
 @click.command()
 @common.network_argument
 @click.argument("what", nargs=-1, required=True)
 @common.evidence_option
-@click.option(
-    "--unnormalised", is_flag=True, help="Write messages as textbooks do, so that a leaf sends (1, 1)."
-)
+@unnormalised_option
 @inference_options
 def command(
     network: str, what: tuple[str, ...], evidence: tuple[str, ...], unnormalised: bool, **typed: Any
@@ -31,6 +29,7 @@ def command(
     if network.lower().endswith(".jsonl"):
         if options or evidence:
             raise OptionError("a saved log is of a finished run, so it takes no evidence or options")
+        common.refuse_edits("a saved log")
         log = Log.load(network)
         explained = [explanation(each, log.explain, log, normalise=not unnormalised) for each in what]
         status = log.status

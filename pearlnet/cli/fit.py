@@ -48,10 +48,10 @@ def command(
     Exit status: 0 for a fit, 2 for bad input, 3 if EM did not converge; its last tables are still written.
     """
     common.check_outputs([output], [network, "/dev/stdin" if cases == "-" else cases])
-    net = common.open_network(network)
+    net = common.open_network(network, with_cases=True)
     file_contents(net, output)  # what the format cannot hold is refused before the work
     with (
-        open_cases(net.freeze(), cases, blanks=blank, encoding=common.file_option("encoding")) as rows,
+        open_cases(net.freeze(), cases, blanks=blank, encoding=common.shared_value("encoding")) as rows,
         common.progress("rounds") as report,
         advising(),
     ):

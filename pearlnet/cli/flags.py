@@ -29,9 +29,10 @@ Decorator = Callable[[Any], Any]
 _Outage = tuple[str, int, int | None]
 
 _SCRIPTED = ("crash", "noticed_after", "partition", "observe", "retract")
-_COUNTED = {"cutset": "instantiations", "gibbs": "sweeps", "elimination": "steps"}
 _ON_A_TREE = ("auto", "junction-tree")
-_COUNTED |= dict.fromkeys(_ON_A_TREE, "instantiations")
+#: What each method's progress bar counts, if not rounds.
+_COUNTED = {"gibbs": "sweeps", "elimination": "steps"}
+_COUNTED |= dict.fromkeys([*_ON_A_TREE, "cutset"], "instantiations")
 
 
 def delay(text: str) -> int | tuple[int, int]:
@@ -232,8 +233,9 @@ def choose_runtime(options: dict[str, Any], *, compiled: Sequence[str], tasks: S
 
 def _only_under(runtime: str, options: dict[str, Any]) -> Iterable[str]:
     """The flags among those given that no other runtime can take."""
-    for name, choices in (("method", METHODS), ("schedule", SCHEDULES)):
-        if [each for each in choices if options.get(name) in choices[each]] == [runtime]:
+    for name, by_runtime in (("method", METHODS), ("schedule", SCHEDULES)):
+        able = [each for each, choices in by_runtime.items() if options.get(name) in choices]
+        if able == [runtime]:
             yield f"--{name} {options[name]}"
     for name in options:
         if OPTIONS[name].runtime == runtime:

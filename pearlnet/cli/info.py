@@ -62,11 +62,8 @@ def command(
         verdicts = {name: verdict._asdict() for name, verdict in methods.items()}
         common.echo_json({**facts, "methods": verdicts} | ({"listing": listing} if listed else {}))
         return
-    sizes = [
-        [name.replace("_", " "), f"{n:,}" if isinstance(n, int) else n]
-        for name, n in facts.items()
-        if n != ""
-    ]
+    spelt = {name: f"{fact:,}" if isinstance(fact, int) else fact for name, fact in facts.items()}
+    sizes = [[name.replace("_", " "), text] for name, text in spelt.items() if text]
     verdict_rows = [[name, "yes" if applies else "no", note] for name, (applies, note) in methods.items()]
     common.echo(*columns(sizes), "", *columns([["method", "applies", ""], *verdict_rows]))
     if listed:
@@ -156,9 +153,7 @@ def _elimination(model: Model, findings: Findings, settings: Settings) -> str:
 def _cutset(model: Model, findings: Findings, settings: Settings) -> str:
     cutset = CutsetSolver(model, settings, findings).cutset
     free = [v for v in cutset if not isinstance(findings.get(v), int)]
+    if not free:
+        return "exact; no loop to cut"
     cases = count(math.prod(model.cards[v] for v in free), "instantiation")
-    return (
-        f"exact; {cases} of {first_few([model.names[v] for v in free], _MOST_NAMED)}"
-        if free
-        else "exact; no loop to cut"
-    )
+    return f"exact; {cases} of {first_few([model.names[v] for v in free], _MOST_NAMED)}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import PearlnetError
+from ..errors import OptionError, PearlnetError
 from .flags import several
 
 if TYPE_CHECKING:
@@ -24,13 +24,14 @@ def rows(text: str) -> int | str:
     return text if text == "all" else int(text)
 
 
+unnormalised_option = click.option(
+    "--unnormalised", is_flag=True, help="Write messages as textbooks do, so that a leaf sends (1, 1)."
+)
 log_options = several(
     click.option("--log", is_flag=True, help="Print the messages. Each of the next nine options implies it."),
     click.option("--rows", type=rows, metavar="N|all", help="How many to print.  [default: 60]"),
     click.option("--events", is_flag=True, help="Print observations and faults too."),
-    click.option(
-        "--unnormalised", is_flag=True, help="Write messages as textbooks do, so that a leaf sends (1, 1)."
-    ),
+    unnormalised_option,
     click.option("--kind", metavar="KIND", help="Only pi, lambda, or events such as drop and resend."),
     click.option("--sender", metavar="NODE", help="Only those from this node."),
     click.option("--receiver", metavar="NODE", help="Only those to this node."),
@@ -88,13 +89,20 @@ class LogView:
         ]
 
 
+def is_message_number(text: str) -> bool:
+    """Whether this is written as ``3`` or ``#3``."""
+    return text.removeprefix("#").isdecimal()
+
+
 def explanation(
     what: str, belief: Callable[..., "Explanation"], log: "Log | None", *, normalise: bool = True
 ) -> "Explanation":
-    """Of the belief in the variable ``what`` or, if there is none, of the message ``3`` or ``#3``."""
+    """Explain the variable called ``what`` or, if there is none, the message with that number."""
     try:
         return belief(what, normalise=normalise)
     except PearlnetError:
-        if log is None or not what.removeprefix("#").isdecimal():
+        if not is_message_number(what):
             raise
+    if log is None:
+        raise OptionError(f"there is no variable {what!r}, and this run keeps no log of numbered messages")
     return log.explain(int(what.removeprefix("#")), normalise=normalise)

@@ -35,7 +35,7 @@ class _Job(NamedTuple):
     """What was asked for."""
 
     source: Network | list[Node]
-    names: list[str] | None  #: to host; None for nodes, which are all hosted
+    names: list[str] | None  #: the nodes to host, or None if the source is nodes, since all of those are
     options: dict[str, Any]
     evidence: Sequence[str]
     retract: Sequence[str]
@@ -92,10 +92,11 @@ def command(
     options = read_options({name: typed.pop(name) for name in _NODE_OPTIONS})
     source: Network | list[Node]
     if network.lower().endswith(NODE_SUFFIX):
+        common.refuse_edits("node files")
         source = [load_node(path) for path in dict.fromkeys([network, *rest])]
         names = None
-        for name in options.keys() & SplitOptions.__annotations__:
-            raise OptionError(f"{flag_of(name)} goes with `pearlnet split`; a node file keeps its options")
+        if fixed := [flag_of(name) for name in options if name in SplitOptions.__annotations__]:
+            raise OptionError(f"{fixed[0]} goes with `pearlnet split`; a node file keeps its options")
     else:
         source = common.open_network(network)
         names = _node_names(source, rest, host_all)
@@ -117,8 +118,8 @@ def _node_names(net: Network, texts: Sequence[str], host_all: bool) -> list[str]
         raise OptionError("--all hosts every node, so name none")
     names: list[str] = []
     for text in [*net, *net.factors] if host_all else texts:
-        is_one_name = text in net.factors or text.startswith("{")  # a cluster's name has commas in it
-        names += [text] if is_one_name else read_names(net, [text])
+        is_cluster = text.startswith("{")  # its name has commas in it
+        names += [text] if is_cluster else read_names(net, [text])
     return names
 
 

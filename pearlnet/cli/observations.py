@@ -25,6 +25,18 @@ def read_evidence(net: BaseNetwork, texts: Iterable[str]) -> dict[str, Observati
     return evidence
 
 
+def read_states(net: BaseNetwork, texts: Iterable[str], flag: str) -> dict[str, str]:
+    """One state for each variable, from the ``NAME=STATE`` that was typed after each ``flag``."""
+    states: dict[str, str] = {}
+    for text in texts:
+        if "=" not in text and not _is_evidence_file(text):
+            raise EvidenceError(f"{flag} is written NAME=STATE, but got {text!r}")
+        for name, state in _observations(frozen(net), text).items():
+            if not isinstance(state, str) or states.setdefault(name, state) != state:
+                raise EvidenceError(f"{flag} must give {name} one state, written {name}=STATE")
+    return states
+
+
 def split_list(text: str) -> list[str]:
     """The items between commas. One that holds a comma is written in double quotes."""
     try:
@@ -33,10 +45,15 @@ def split_list(text: str) -> list[str]:
         return [text]
 
 
+def _is_evidence_file(text: str) -> bool:
+    return text.lower().endswith((".evid", ".evid.gz"))
+
+
 def _observations(model: Model, text: str) -> dict[str, Observation]:
+    """Try each = in the text as the end of the name. Just one of those readings must make sense."""
     cuts = [(text[:i], text[i + 1 :]) for i, character in enumerate(text) if character == "="]
     known = [(name, rest) for name, rest in cuts if name in model.numbers or name.strip() in model.numbers]
-    if not known and text.lower().removesuffix(".gz").endswith(".evid"):
+    if not known and _is_evidence_file(text):
         from ..formats import load_evidence
 
         return {**load_evidence(text)}

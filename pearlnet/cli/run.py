@@ -16,12 +16,14 @@ from ..model.network import frozen
 from ..options import COMPILED
 from ..system.files import replacing
 from . import common, report
-from .flags import choose_runtime, inference_options, read_options, solve
-from .logs import LogView, explanation, log_options
+from .flags import choose_runtime, flag_of, inference_options, read_options, solve
+from .logs import LogView, explanation, is_message_number, log_options
 from .names import read_names
 
 if TYPE_CHECKING:
     from ..methods.factor import Factor
+
+_FOR_A_SINGLE_QUERY = ("evidence", "explain", "family", "html", "save_log", "log_limit")
 
 
 @click.command()
@@ -74,14 +76,14 @@ def _many(
 ) -> None:
     from .run_cases import run_cases
 
-    single = ("evidence", "as_json", "explain", "family", "html", "save_log", "log_limit")
-    if flags := _flags(log=view.wanted, **{name.removeprefix("as_"): typed.pop(name) for name in single}):
+    single = {name: typed.pop(name) for name in _FOR_A_SINGLE_QUERY}
+    if flags := _flags_given(log=view.wanted, json=typed.pop("as_json"), **single):
         raise OptionError(f"{flags[0]} is for a single query, and does not go with --cases")
     query = typed.pop("query")
-    _ = typed.pop("compiled")
+    del typed["compiled"]  # --cases implies it
     options = read_options(typed)
     choose_runtime(options, compiled=["--cases"], tasks=[])
-    net = common.open_network(network)
+    net = common.open_network(network, with_cases=True)
     run_cases(net, cases, output, _shown(net, query), keep, blanks, options)
 
 
@@ -102,16 +104,18 @@ def _one(
     **typed: Any,
 ) -> None:
     options = read_options(typed)
-    logged = _flags(log=view.wanted, html=html, save_log=save_log, log_limit=log_limit)
-    runtime = choose_runtime(options, compiled=_flags(compiled=compiled), tasks=logged)
+    logged = _flags_given(log=view.wanted, html=html, save_log=save_log, log_limit=log_limit)
+    runtime = choose_runtime(options, compiled=_flags_given(compiled=compiled), tasks=logged)
     if output is not None and not output.lower().endswith((".json", ".mar", ".mar.gz")):
         raise OptionError(f"--output must end in .json or .MAR, or go with --cases, but is {output!r}")
     if runtime != COMPILED:
         options["log"] = log_limit or bool(logged or (explain and "workers" not in options))
     net = common.open_network(network)
     names = _shown(net, query)
+    family = read_names(net, family)
     if query and (output is None or output.lower().endswith(".json")):  # a .MAR file holds every variable
-        options["targets"] = _targets(net, names, [*explain, *family])
+        asked_about = [*family, *(what for what in explain if what in net or not is_message_number(what))]
+        options["targets"] = [*names, *(name for name in asked_about if name not in net.factors)]
     result = solve(runtime, net, common.read_evidence(net, evidence), options)
     families = {name: result.family(name) for name in family}
 
@@ -120,11 +124,10 @@ def _one(
     ]
     view.events |= "links" in options  # faults are what such a run is read for
     document = _document(result, names, families) if as_json or output else {}
-    shown = (
-        _json(result, document, view, explained)
-        if as_json
-        else _text(result, names, families, view, explained)
-    )
+    if as_json:
+        shown = _json(result, document, view, explained)
+    else:
+        shown = _text(result, names, families, view, explained)
     if output is not None:
         _save_beliefs(result, document, output)
     if html is not None:
@@ -140,13 +143,8 @@ def _shown(net: Network, query: Sequence[str]) -> list[str]:
     return [*dict.fromkeys(model.names[model.number(name)] for name in read_names(net, query))] or list(net)
 
 
-def _targets(net: Network, names: Sequence[str], mentioned: Sequence[str]) -> list[str]:
-    """A variable that another flag asks about is a target too."""
-    return [*names, *(name for name in mentioned if name in net)]
-
-
-def _flags(**given: object) -> list[str]:
-    return [f"--{name.replace('_', '-')}" for name, value in given.items() if value]
+def _flags_given(**values: object) -> list[str]:
+    return [flag_of(name) for name, value in values.items() if value]
 
 
 def _document(result: Result, names: Sequence[str], families: Mapping[str, "Factor"]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ..formats.cases_csv import open_cases
 from ..model.network import frozen
 from ..model.pruning import as_root, not_barren
 from ..rules.choice import SUM_PRODUCT
-from .common import exit_for, file_option, note
+from .common import exit_for, note, shared_value
 from .csv_output import csv_output
 
 _MISSING = re.compile(r"has no state '(n/?a|#n/a|nan|null|none|missing|unknown|[-?.*])'", re.IGNORECASE)
@@ -32,7 +32,7 @@ def run_cases(
     """Answer every row of the file at ``path``, in the memory of one chunk."""
     shown = [frozen(net).number(name) for name in names]
     counts = Counter[str]()
-    encoding = file_option("encoding")
+    encoding = shared_value("encoding")
     with (
         open_cases(frozen(net), path, blanks=blanks, encoding=encoding) as cases,
         csv_output(output) as write,
@@ -48,18 +48,18 @@ def run_cases(
         if not counts:
             raise FormatError(f"{path} has no cases under its header")
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
-    note(
-        f"cases: {summary}"
-        + (f"; header on line {cases.header_line}" if cases.header_line > 1 else "")
-        + (f"; carried through: {listing(map(repr, batch.carried))}" if batch.carried else "")
-    )
+    if cases.header_line > 1:
+        summary += f"; header on line {cases.header_line}"
+    if batch.carried:
+        summary += f"; carried through: {listing(map(repr, batch.carried))}"
+    note(f"cases: {summary}")
     if cases.empty_rows and not batch.carried:
         note(f"rows of empty cells skipped: {cases.empty_rows:,}; add an id column to have them answered")
     exit_for(*counts)
 
 
 def _without_barren(net: Network, variables: Sequence[int]) -> Network:
-    """The barren variables stay as lone roots, so that a column is still checked against all the names."""
+    """Cut each barren variable from its parents. It keeps its name, so a misspelt column is still caught."""
     model = frozen(net)
     needed = not_barren(net, [model.names[v] for v in variables])
     return net.with_parts(as_root(variable) for variable in model.variables if variable.name not in needed)

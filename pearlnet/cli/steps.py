@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from ..methods.factor import Factor
 from ..teaching.cutting import cut_loops
 from ..teaching.hidden_effects import hidden_effects
 from ..teaching.parameters import free_parameters
@@ -12,6 +13,7 @@ from ..teaching.triangulation import junction_tree
 from . import common
 from .flags import flag_for
 from .names import read_names
+from .observations import read_states
 from .worksheets import picture_options, rows_option, show
 
 
@@ -88,7 +90,8 @@ def _gibbs(
     """
     net = common.open_network(network)
     observed = common.read_evidence(net, evidence)
-    chain = gibbs_sweeps(net, observed, sweeps=sweeps, start=common.read_evidence(net, start), seed=seed or 0)
+    first_states = read_states(net, start, "--start")
+    chain = gibbs_sweeps(net, observed, sweeps=sweeps, start=first_states, seed=seed or 0)
     show(chain, network, rows=rows)
 
 
@@ -107,9 +110,11 @@ def _parameters(network: str, rows: int | str | None) -> None:
 @common.network_argument
 @click.argument("variables", nargs=-1)
 def _tables(network: str, variables: tuple[str, ...]) -> None:
-    """Print the tables of some variables, or of all.
+    """Print the tables of some variables or factors, or of all.
 
     Try: pearlnet steps tables flu Fever
     """
     net = common.open_network(network)
-    click.echo("\n\n".join(repr(net[name]) for name in read_names(net, variables) or net))
+    names = read_names(net, variables) or [*net, *net.factors]
+    tables = (Factor.of(net, name).as_text() if name in net.factors else repr(net[name]) for name in names)
+    click.echo("\n\n".join(tables))

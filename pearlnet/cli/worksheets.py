@@ -38,6 +38,7 @@ def show(
 
 def save_picture(sheet: Illustrated, network: str, svg: str | None, picture: str | None) -> None:
     if svg is not None:
+        common.check_svg(svg)
         common.check_outputs([svg], [network])
         sheet.save_svg(svg, picture)
     elif picture is not None:

@@ -39,6 +39,14 @@ def test_set_and_do_equal_the_edited_network():
         ("run flu --set Fever=0.3,0.7", "to set one row"),
         ("run flu --do Flu=yes,no", "one state"),
         ("run flu --family Flue", "did you mean 'Flu'"),
+        ("run flu -q Myalgia --family Feverr", "did you mean 'Fever'"),
+        ("run flu -q Myalgia --explain Feverr", "did you mean 'Fever'"),
+        ("run flu --compiled --explain 1", "keeps no log"),
+        ("run flu --do Flu", "--do is written NAME=STATE"),
+        ("run flu --do Flu=yes --do Flu=no", "--do must give Flu one state"),
+        ("explain run.jsonl Flu --set Flu=0.5,0.5", "--set changes a network"),
+        ("explain run.jsonl Flu --do Flu=yes", "--do changes a network"),
+        ("node Flu.node --run ward --do Flu=yes", "does not go with node files"),
         ("fit flu missing.csv -o out.txt", "suffix"),
     ],
 )
@@ -57,6 +65,14 @@ def test_a_query_does_less_work_and_may_ask_for_a_family():
         part["families"]["Fever"]["belief"], pn.infer(pn.examples.flu()).family("Fever")
     )
     assert "BEL(" in cli("run flu --family Fever").stdout
+
+
+def test_families_between_commas_and_of_a_factor(tmp_path):
+    assert list(json.loads(cli("run flu --json --family Temp,Fever").stdout)["families"]) == ["Temp", "Fever"]
+    (tmp_path / "pair.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 3 4")
+    done = cli("run --json -q 0 --family f(0,1)", tmp_path / "pair.uai")
+    belief = json.loads(done.stdout)["families"]["f(0,1)"]["belief"]
+    np.testing.assert_allclose(belief, [[0.1, 0.2], [0.3, 0.4]])
 
 
 def test_sample_and_mpe():

@@ -37,6 +37,12 @@ def test_the_encoding_of_networks_and_cases(network_encoding):
     assert "no encoding 'gkb'" in run("info net.bif --encoding gkb").stderr
 
 
+def test_without_a_file_of_cases_the_encoding_is_the_networks():
+    text = "variable 图 {type discrete [1] {a};} probability (图) {table 1;}"
+    Path("net.bif").write_bytes(text.encode("gbk"))  # these bytes are valid UTF-8 too
+    assert run("sample net.bif -n 1 --encoding gbk").stdout == "图\na\n"
+
+
 def test_the_dialect():
     tables = "2 1 0\n2 0 1\n8 .1 .9 .2 .8 .3 .7 .4 .6"
     Path("net.uai").write_text(f"BAYES 3 2 2 2 3\n1 0   # A\n1 1   # B\n3 0 1 2   # C\n{tables}")

@@ -25,6 +25,8 @@ def run(line):
         ("steps junction-tree asia --rows 2", 0, "and 6 more rows"),
         ("steps junction-tree asia --picture moral", 2, "goes with --svg"),
         ("steps junction-tree asia --svg a.svg --picture morel", 2, "did you mean 'moral'"),
+        ("steps junction-tree asia --svg a.png", 2, "must end in .svg"),
+        ("steps gibbs cloudy --start Rain", 2, "--start is written NAME=STATE"),
         ("steps cutset cloudy --cutset Rain", 0, "Rain@Wet"),
         ("steps cutset cloudy --cutset Wet", 2, "leaves a loop"),
         ("steps gate fever Fever", 0, "0.2×0.7 = 0.14"),
@@ -53,6 +55,12 @@ def test_commands(line, status, words):
 def test_pictures(line):
     assert run(f"{line} --svg slide.svg").exit_code == 0
     assert Path("slide.svg").read_text().startswith("<svg")
+
+
+def test_tables_include_the_factors():
+    Path("pair.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 3 47")
+    assert run("steps tables pair.uai").stdout.split()[-3:] == ["1", "1", "47"]
+    assert run("steps tables pair.uai").stdout.endswith(run("steps tables pair.uai f(0,1)").stdout)
 
 
 def test_json():

@@ -104,6 +104,7 @@ def test_build_from_the_descriptions_in_its_help(block, evidence, name, state, c
         ('rules = [{ then = "b", cf = 1 }]', "certainty in.toml", "needs one of `if`"),
         ('rules = [{ if_any = ["a", "b"], then = "c", cf = 1 }]', "certainty in.toml -o out.bif", "a or b"),
         (RULES, "certainty in.toml -f cold", "NAME=CF"),
+        (RULES, "certainty in.toml -f 0.5", "NAME=CF"),
         (RULES, "certainty in.toml -o in.toml", "also an input"),
         ('model = "tree"', "build in.toml out.bif", "'tree'"),
         ("", "dsep flu Flu Tmp", "did you mean 'Temp'"),
