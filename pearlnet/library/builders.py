@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 from ..api.network import Network
-from ..errors import ModelError
+from ..errors import ModelError, listing
 from ..model.labelled import Axis, Labelled, labels_of
 from ..model.labels import Label, spell
 from ..model.network import check_size
@@ -47,11 +47,13 @@ def hidden_markov_model(
     states = list(dict.fromkeys([*first, *_row_labels(moves)]))  # a state may be impossible at first
     emits = _oriented(emission, hidden, observed, states)
     symbols = _states("emission", emits)
+    if len(first) < len(states):
+        _check_order_is_clear(states, moves, emits)
     check_size(
         f"a model of {steps:,} steps", 2 * int(steps), int(steps) * len(states) * len(states + symbols)
     )
 
-    checked = Network()  # each table once, and under the name by which the user knows it
+    checked = Network()  # checks each table once, so that an error has the name that the user knows
     checked.add("initial", states, cpt=_unnamed(initial))
     checked.add("transition", states, ["initial"], moves)
     checked.add("emission", symbols, ["initial"], emits)
@@ -62,6 +64,17 @@ def hidden_markov_model(
         net.add(f"{hidden}{t}", states, [f"{hidden}{t - 1}"] if t else [], move if t else start)
         net.add(f"{observed}{t}", symbols, [f"{hidden}{t}"], emit)
     return net
+
+
+def _check_order_is_clear(states: list[str], transition: Any, emission: Any) -> None:
+    """The states that ``initial`` leaves out come last, which the writer of a bare list may not expect."""
+    listed = _row_labels(transition)
+    rows_have_labels = isinstance(transition, Labelled) or all(map(_own_labels, _items(transition)))
+    if listed != states and set(listed) == set(states) and not (rows_have_labels and _row_labels(emission)):
+        raise ModelError(
+            "initial leaves out a state, so the order of the numbers that have no labels is unclear; "
+            f"list all of {listing(listed)} in it, with 0 where needed"
+        )
 
 
 def _unnamed(table: Any) -> Any:
@@ -78,13 +91,14 @@ def _oriented(table: Any, parent: str, child: str, parent_states: Sequence[str])
     if labelled is None or len(labelled.axes) != 2:
         return table
 
-    def claim(axis: Axis) -> tuple[bool, bool, bool]:
+    def signs_of_parent(axis: Axis) -> tuple[bool, bool, bool]:
+        """The strongest sign comes first."""
         name = (axis.name or "").casefold()
         has_states = axis.is_default or {*map(spell, axis.labels)} >= {*parent_states}
         return name == parent.casefold(), name != child.casefold(), has_states
 
     rows, columns = labelled.axes
-    if claim(columns) > claim(rows):
+    if signs_of_parent(columns) > signs_of_parent(rows):
         labelled = Labelled(labelled.axes[::-1], labelled.codes[::-1], labelled.values)
     return labelled.unnamed()
 
@@ -101,14 +115,22 @@ def _own_labels(row: Any) -> Sequence[Any]:
     return list(row) if isinstance(row, Mapping) else []
 
 
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+
+
+def _items(table: Any) -> list[Any]:
+    if isinstance(table, Mapping):
+        return list(table.values())
+    return list(table) if _is_collection(table) else []
+
+
 def _states(name: Label, rows: Any) -> list[str]:
     """The states that the rows of a table range over."""
     if isinstance(rows, Labelled):
         return [*map(spell, _own_labels(rows))]
-    listed = (
-        list(rows.values() if isinstance(rows, Mapping) else rows) if isinstance(rows, Collection) else []
-    )
-    if not listed or not all(isinstance(row, Collection) and not isinstance(row, str) for row in listed):
+    listed = _items(rows)
+    if not listed or not all(map(_is_collection, listed)):
         raise ModelError(f"{name}: expected distributions, by label or as lists, not {rows!r:.60}")
     labelled = [spell(label) for row in listed for label in _own_labels(row)]
     return list(dict.fromkeys(labelled)) or [str(i) for i in range(len(listed[0]))]

@@ -9,7 +9,7 @@ Chaining is an arc along which a false premise does nothing, and combining is a 
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from numbers import Real
@@ -39,11 +39,13 @@ class Rule:
     def __init__(
         self, premises: Label | Iterable[Label], conclusion: Label, cf: float, *, connective: str = "and"
     ) -> None:
+        if isinstance(conclusion, Collection) and not isinstance(conclusion, str):
+            raise ModelError(f"a rule has one conclusion, not {conclusion!r:.60}")
         owner = f"a rule for {spell(conclusion)}"
         names = spell_distinct([premises] if isinstance(premises, Label) else premises, owner, "premise")
         if not names:
             raise ModelError(f"{owner} needs a premise")
-        if connective not in list(_CONNECTIVES):
+        if connective not in ("and", "or"):
             raise ModelError(f'{owner}: the connective must be "and" or "or", not {connective!r}')
         if not _is_cf(cf):
             raise ModelError(f"{owner}: the certainty factor must be from -1 to 1, not {cf!r}")
@@ -54,13 +56,16 @@ class Rule:
 
     def contribution(self, known: Mapping[str, float]) -> float:
         """What this rule passes to its conclusion, given the CFs of its premises."""
-        return self.cf * max(0.0, _CONNECTIVES[self.connective](known[name] for name in self.premises)) + 0.0
+        premise = _CONNECTIVES[self.connective](known[name] for name in self.premises)
+        return self.cf * max(0.0, premise) + 0.0  # adding zero turns -0.0 into 0.0
 
 
 class RuleBase:
     """Rules with no cycle among them. ``facts`` give propositions a CF from outside; the default is 0."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
+        if not isinstance(rules, Iterable):
+            raise ModelError(f"a rule base takes a list of Rule objects, not {rules!r:.60}")
         self.rules = tuple(rules)
         concluding: dict[str, list[Rule]] = {}
         for rule in self.rules:
@@ -114,20 +119,19 @@ class RuleBase:
             for rule in rules:
                 strengths[rule.premises[0]] = _combined([strengths.get(rule.premises[0], 0.0), rule.cf])
             prior = given.get(name, 0.0)
-            net.add(
-                name,
-                ["yes", "no"],
-                list(strengths),
-                NoisyOr(strengths, prior) if rules else [prior, 1 - prior],
-            )
+            cpt = NoisyOr(strengths, prior) if rules else [prior, 1 - prior]
+            net.add(name, ["yes", "no"], list(strengths), cpt)
         return net
 
     def _refuse_double_counting(self, known: Mapping[str, float]) -> None:
         names = list(self._concluding)
-        rests_on: dict[str, int] = {}  # the uncertain propositions behind each, as bits
+        # For each proposition, the uncertain ones that it rests on, itself included. Bit i is names[i].
+        rests_on = dict.fromkeys(names, 0)
         for position, (name, rules) in enumerate(self._concluding.items()):
+            if not 0 < known[name] < 1:
+                continue
             behind = 0
-            for rule in rules if 0 < known[name] < 1 else ():
+            for rule in rules:
                 more = rests_on[rule.premises[0]] if rule.cf else 0
                 if shared := behind & more:
                     raise _no_network(
@@ -135,7 +139,7 @@ class RuleBase:
                         "and the calculus counts them as independent"
                     )
                 behind |= more
-            rests_on[name] = behind | (0 < known[name] < 1) << position
+            rests_on[name] = behind | (1 << position)
 
     def _checked(self, facts: Mapping[Any, float]) -> dict[str, float]:
         facts = as_mapping(facts)

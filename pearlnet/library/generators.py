@@ -43,15 +43,16 @@ def polytree(size: int = 100, *, max_parents: int = 3, states: int = 2, seed: in
     parents: list[list[int]] = [[] for _ in range(size)]
     order = [0]
     new_roots = []
-    for new, (where, coin) in enumerate(rng.random((size - 1, 2)).tolist(), start=1):
-        old = int(where * new)
+    for new, (fraction, coin) in enumerate(rng.random((size - 1, 2)).tolist(), start=1):
+        old = int(fraction * new)
         if coin < 0.5 and len(parents[old]) < max_parents:
             parents[old].append(new)
             new_roots.append(new)
         else:
             parents[new].append(old)
             order.append(new)
-    # The parents of a vertex that joined as a parent all joined so too, later. So this order is topological.
+    # A vertex that joined as a root can only gain parents that join as roots later. So those go first, in
+    # reverse, and then the vertices that joined as children.
     number = {v: i for i, v in enumerate([*reversed(new_roots), *order])}
     families = ((f"X{i}", [f"X{number[p]}" for p in parents[v]]) for v, i in number.items())
     return _with_random_tables("polytree", families, states, rng)
@@ -273,14 +274,15 @@ def _with_random_tables(
     net = Network(name)
     labels = [str(state) for state in range(states)]
     entries = 0
-    checked = 0.0  # entries; asking the system for its memory takes far longer than adding a variable
+    next_check = 0.0  # in entries; asking the system for its memory takes far longer than adding a variable
     for variable, parents in families:
-        if int(states) ** (len(parents) + 1) > MAX_EXPANDED:
+        size = int(states) ** (len(parents) + 1)
+        if size > MAX_EXPANDED:
             raise TooLarge(f"{variable}: a table with {len(parents)} parents of {states} states is too large")
-        entries += int(states) ** (len(parents) + 1)
-        if entries > checked:
+        entries += size
+        if entries > next_check:
             check_size(name, len(net), entries)
-            checked = min(1.1 * entries, MAX_ENTRIES)
+            next_check = min(1.1 * entries, MAX_ENTRIES)
         table = 1 - rng.random([states] * (len(parents) + 1))  # never 0, so no evidence is impossible
         net.add(variable, labels, parents, table / table.sum(axis=-1, keepdims=True))
     return net

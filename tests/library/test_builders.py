@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import pearlnet as pn
@@ -19,6 +20,11 @@ def test_a_hidden_markov_model_by_labels():
     assert pn.infer(net, {"Seen1": "none"})["Day1"]["wet"] == pytest.approx(0.03 / 0.73)
 
 
+def test_labels_make_the_order_clear_whatever_initial_leaves_out():
+    stay = {"a": {"a": 1}, "b": {"b": 1}}
+    assert pn.infer(pn.hidden_markov_model(2, {"b": 1}, stay, stay))["Y1"]["b"] == 1
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -26,6 +32,15 @@ def test_a_hidden_markov_model_by_labels():
         (lambda: pn.hidden_markov_model(1, [1], [[0.5]], [[1]]), "transition: .* sums to 0.5"),
         (lambda: pn.hidden_markov_model(1, [1], [[1]], [0.5, 0.5]), "emission: expected distributions"),
         (lambda: pn.naive_bayes("C", 0.5, {}), "C: expected distributions"),
+        (lambda: pn.naive_bayes("C", np.array(1.0), {}), "C: expected distributions"),
+        (
+            lambda: pn.hidden_markov_model(2, {"b": 1}, {"a": [1, 0], "b": [0, 1]}, {"a": [1], "b": [1]}),
+            "list all of a, b",
+        ),
+        (
+            lambda: pn.hidden_markov_model(2, {"b": 1}, {"a": {"a": 1}, "b": {"b": 1}}, np.eye(2)),
+            "list all of a, b",
+        ),
         (lambda: pn.naive_bayes("C", [1], [[1]]), "features must map"),
         (
             lambda: pn.naive_bayes("C", {"a": 0.5, "b": 0.5}, {"F": {"a": [1]}}),

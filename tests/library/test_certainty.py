@@ -77,6 +77,8 @@ def test_a_certain_premise_may_be_shared():
         (lambda: FEVER.evaluate({"flue": 1}), "did you mean 'flu'"),
         (lambda: FEVER.evaluate({"flu": 60}), "from -1 to 1"),
         (lambda: Rule("a", "b", "high"), "from -1 to 1"),
+        (lambda: Rule("a", ["b", "c"], 1), "one conclusion"),
+        (lambda: RuleBase(Rule("a", "b", 1)), "a list of Rule objects"),
         (lambda: Rule([], "b", 1), "needs a premise"),
         (lambda: Rule("a", "b", 1, connective="xor"), "connective"),
         (lambda: RuleBase([("a", "b", 1)]), "Rule objects"),
