@@ -351,4 +351,4 @@ def _check_option(name: str, given: Mapping[str, Any], runtime: str) -> None:
     if option.methods and method not in option.methods and not bounds_a_program:
         raise OptionError(f"method {method!r} cannot use {name}, which goes with {listing(option.methods)}")
     if not option.values.accepts(given[name]):
-        raise OptionError(f"{name} must be {option.values.wanted}, not {given[name]!r}")
+        raise OptionError(f"{name} must be {option.values.wanted}, not {given[name]!r:.60}")

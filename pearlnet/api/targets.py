@@ -119,7 +119,16 @@ class Targets(Result):
         return self._ran.log
 
     def explain(self, name: Label, **options: bool) -> "Explanation":
-        return self._ran.explain(name, **options)
+        return self._ran.explain(self._in_the_part(name), **options)
 
     def family(self, name: Label) -> "Factor":
-        return self._ran.family(name)
+        return self._ran.family(self._in_the_part(name))
+
+    def _in_the_part(self, name: Label) -> Label:
+        ran = self._ran
+        if spell(name) not in ran.model.names and not (ran.graph and spell(name) in ran.graph.numbers):
+            raise UnknownName(
+                f"{spell(name)!r} is not in the part of the network that was run "
+                f"for the targets ({listing(self._names)}); make it a target too"
+            )
+        return name

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..errors import FormatError
 from ..numerics.arrays import Floats
-from .decoding import decoded
 
 #: A quoted name. It stops at the end of its line at the latest, so a stray quote does little harm.
 QUOTED = r'"(?:[^"\\\n]++|\\.)*+"?'
@@ -17,11 +16,6 @@ _WORD = re.compile(rf'{QUOTED}|[^\s,"]++')
 _NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII)
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"}
 _ESCAPED = {escape: character for character, escape in _ESCAPES.items()}
-
-
-def decode(data: bytes) -> str:
-    """The text of a file in whatever encoding it shows."""
-    return decoded(data).text
 
 
 def without_comments(text: str, comment: str) -> str:

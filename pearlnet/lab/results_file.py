@@ -20,8 +20,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import FormatError, listing
+from ..formats.decoding import decoded
 from ..formats.spreadsheet import SEPARATORS, restore
-from ..formats.tokens import decode, excerpt
+from ..formats.tokens import excerpt
 from ..options import OPTIONS
 from ..system.files import FilePath, naming, replacing
 from .columns import (
@@ -64,7 +65,7 @@ class ResultsFile:
                 raise FormatError("it is not an ordinary file")
             self._data = self.path.read_bytes() if self.path.exists() else b""
             if not _is_torn_header(self._data):
-                self._parse(decode(_without_torn_line(self._data)).split("\n"))
+                self._parse(decoded(_without_torn_line(self._data)).text.split("\n"))
 
     def rows(self) -> dict[str, Row]:
         """The finished runs by name, in the file's order."""

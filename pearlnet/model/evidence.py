@@ -58,7 +58,7 @@ def check_evidence(model: Model, evidence: Evidence | None) -> Findings:
     if type(evidence) is not dict and isinstance(evidence, ArrayEvidence):  # the first test is far quicker
         return evidence.findings(model)
     if not hasattr(evidence, "items"):
-        raise EvidenceError(f"evidence must map variables to what was observed, not be {evidence!r}")
+        raise EvidenceError(f"evidence must map variables to what was observed, not be {evidence!r:.60}")
     findings: Findings = {}
     for name, observation in evidence.items():
         v = model.number(name)
@@ -138,7 +138,7 @@ def all_weights(model: Model, findings: Findings) -> tuple[Floats, float]:
 
 def _likelihood(variable: Variable, given: Mapping[Any, float]) -> Finding:
     if not isinstance(given, Mapping):
-        raise EvidenceError(f"{variable.name}: a likelihood maps each state to a weight, not {given!r}")
+        raise EvidenceError(f"{variable.name}: a likelihood maps each state to a weight, not {given!r:.60}")
     found = by_position(variable.name, variable.states, given, EvidenceError)
     for i, state in enumerate(variable.states):
         if i not in found:

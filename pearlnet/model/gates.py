@@ -197,7 +197,7 @@ def _on(gate: str, name: str, states: Sequence[str], label: Label | None) -> int
 def _by_parent(name: str, parents: Sequence[Variable], given: Mapping[Any, Any]) -> list[Any]:
     given = as_mapping(given)
     if not isinstance(given, Mapping):
-        raise ModelError(f"{name}: a gate takes a mapping from each parent's name, not {given!r}")
+        raise ModelError(f"{name}: a gate takes a mapping from each parent's name, not {given!r:.60}")
     by_name = {spell(key): value for key, value in given.items()}
     names = dict.fromkeys(parent.name for parent in parents)
     for cause in by_name:

@@ -61,7 +61,7 @@ def _swapped_in(target: Path) -> Iterator[BinaryIO]:
 
 def _check_path(path: object) -> None:
     if not isinstance(path, str | os.PathLike):
-        raise FormatError(f"expected the path of a file, but got a {type(path).__name__}")
+        raise FormatError(f"expected the path of a file, but got {path!r:.60}")
 
 
 def _named(error: Exception, start: str) -> PearlnetError:
