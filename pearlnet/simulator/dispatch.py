@@ -216,16 +216,14 @@ class Dispatch:
         """Put messages in their receivers' mail."""
         actors = self.actors
         keeps_order = self.keeps_order
+        mail_wakes = not self.turns
         for message in messages:
             receiver = actors[message.receiver]
             receiver.mail.append(message)
             if keeps_order or _is_later(message, receiver.heard.get(message.sender)):
                 receiver.heard[message.sender] = message
-        if not self.turns:
-            due = self._due
-            for message in messages:
-                if due.get(receiver := actors[message.receiver]) != START:
-                    due[receiver] = MAIL
+            if mail_wakes and self._due.get(receiver) != START:
+                self._due[receiver] = MAIL
 
     def begin_tick(self) -> tuple[Sequence[Actor], Sequence[Event]]:
         """The actors to wake next, in order, and the event for each. There are none at quiescence."""

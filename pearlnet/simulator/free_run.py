@@ -39,6 +39,7 @@ class FreeRun(Simulator):
 
     def __init__(self, method: str, graph: Graph, settings: Settings, findings: Findings) -> None:
         self._is_loopy = graph.is_iterative(method)
+        self._rounds: FreeRounds | None = None  # a tree has none
         usual_delay = (1, _LONGEST_DELAY if self._is_loopy else 1)
         node_settings = NodeSettings()
         if self._is_loopy:
@@ -61,7 +62,7 @@ class FreeRun(Simulator):
         self.traffic.speakers.update(actors)
         if self.recorder:
             self.recorder.tick(self.time, actors, events, sent)
-        if self._is_loopy:
+        if self._rounds:
             for _ in range(self._rounds.count(sent)):
                 self._note_round()
             self._note_generations(sent)
@@ -89,6 +90,9 @@ class FreeRun(Simulator):
         super().stop(actor)
         if self._holdings:
             self._holdings.pop(actor.name, None)
+
+    def close(self) -> None:
+        del self._live, self._rounds, self.faults
 
     def restart(self, vertex: int) -> Actor:
         """Start a new task, whose node has the table and the evidence as they stand, and the next epoch."""
@@ -199,7 +203,7 @@ class FreeRun(Simulator):
                 snapshot, stale, has_dead_nodes, self.was_cut_short, is_under_way=self._is_under_way(snapshot)
             )
             answer = judge(self.method, graph, self.settings, self.findings, ending)
-        if self._is_loopy:
+        if self._rounds:
             self._rounds.add_to(answer, was_cut_short=self.was_cut_short)
         if self.faults:
             answer.details = self.faults.report()

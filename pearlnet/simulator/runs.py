@@ -29,7 +29,9 @@ def run_tasks(method: str, graph: Graph, settings: Settings, findings: Findings)
         run_blocking(simulator, Tasks.settle)
     else:  # one tick may take long, so Ctrl-C cannot wait for its end
         interruptibly(graph.steps, run_blocking, simulator, _settle_unless_abandoned)
-    return interruptibly(graph.steps, simulator.answer)
+    answer = interruptibly(graph.steps, simulator.answer)
+    simulator.close()
+    return answer
 
 
 async def _settle_unless_abandoned(tasks: Tasks) -> None:

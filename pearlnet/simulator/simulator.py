@@ -85,6 +85,13 @@ class Simulator(Dispatch, ABC):
             answer.details["round_bytes"] = [size for _, size in ends]
         return answer
 
+    @abstractmethod
+    def close(self) -> None:
+        """After the last answer: drop the helpers that refer back to the simulator.
+
+        Otherwise only the cycle collector could free the nodes, and it would read each several times.
+        """
+
     def record(self, incident: Incident) -> None:
         if self.recorder:
             self.recorder.incident(incident)

@@ -58,6 +58,9 @@ class TurnRun(Simulator):
                 residual = message.change  # type: ignore[assignment]
         self._residual = residual
 
+    def close(self) -> None:
+        del self._convergence, self._schedule
+
     def _make_nodes(self) -> None:
         super()._make_nodes()
         self._first_model = self.graph.model

@@ -1,6 +1,8 @@
 """Schedules that see the run: residuals by edge, and single messages as turns."""
 
+import gc
 import itertools
+import weakref
 
 import numpy as np
 import programs
@@ -143,3 +145,33 @@ def test_residuals_follow_new_evidence():
 def test_a_turn_that_is_no_message_is_refused(turn, complaint):
     with pytest.raises(pn.PearlnetError, match=complaint):
         pn.propagate(FLU, method="loopy", schedule=[[turn]])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"links": pn.Links(loss=0.2, script=[pn.Crash("Flu", at=1, until=9, noticed_after=2)])},
+        {"method": "loopy", "rule": "mean-field", "track": True},
+        *(
+            {"method": "loopy", "schedule": schedule}
+            for schedule in ("sequential", "synchronous", "random", "residual", "asynchronous", widest)
+        ),
+    ],
+)
+def test_the_nodes_of_a_finished_run_are_freed_without_the_cycle_collector(options):
+    nodes = []
+
+    async def noting(node, inbox, channels):
+        nodes.append(weakref.ref(node))
+        await pn.run_node(node, inbox, channels)
+
+    gc.disable()
+    try:
+        result = pn.propagate(FLU, {"Temp": "high"}, program=noting, **options)
+        assert len(nodes) >= len(FLU)
+        assert [node() for node in nodes if node()] == []
+    finally:
+        gc.enable()
+    assert result.status in ("exact", "converged")
+    assert len(result.log) == result.messages
