@@ -2,7 +2,7 @@
 
 Each line is appended by one system call, and a message is written down before it leaves. So a file is good
 up to its last whole line however its process ends, and the nodes of a process can share it. A *life* is
-one spell of serving a node, and has a random name. Nodes and messages are in their wire form, as base 64.
+one call of ``serve`` on a node, and has a random name. Nodes and messages are in their wire form, as base 64.
 """
 
 import os
@@ -114,7 +114,7 @@ class Recorder:
 
 @contextmanager
 def open_record(path: FilePath | None, node: Node | None) -> Iterator[RecordFile | None]:
-    """Open a record for this node and its fellows, keeping whatever it holds. With no path, there is none."""
+    """Open a record of this node's network, keeping whatever it holds. With no path, there is none."""
     if path is None:
         yield None
         return

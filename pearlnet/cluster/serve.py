@@ -59,7 +59,7 @@ async def serve(
 
 
 class Server:
-    """The clock and the post of one node. ``on_event`` sees each event before the program does."""
+    """Keeps time for one node and carries its messages. ``on_event`` sees each event before the program."""
 
     def __init__(
         self,
@@ -181,7 +181,8 @@ class Server:
                     await self._for_clock.park()
                 self._report_change()
             else:
-                with trio.move_on_at(self._began + self._interval * min([self._reminder, *self._timers[:1]])):
+                next_tick = min([self._reminder, *self._timers[:1]])
+                with trio.move_on_at(self._began + self._interval * next_tick):
                     await self._for_clock.park()
         self._inbox.close()
 

@@ -172,7 +172,9 @@ class Channel(trio.abc.SendChannel[Message]):
         self._renumbered = 0  # what is added to each sequence number
         self.latest: Message | None = None  #: the latest version that was sent
         # A message is measured only if its counters may take more bytes than those of the last.
-        self._size = self._wider_at = self._fresh_starts = 0
+        self._size = 0  # of the last message that was measured
+        self._wider_at = 0  # the first sequence number that may take another byte
+        self._fresh_starts = 0  # the mailbox's count of new generations and revisions, at that time
         self._count = 0  # of the messages of that size
         self._count_before = self._bytes_before = 0  # of those before them
 
@@ -212,6 +214,7 @@ class Channel(trio.abc.SendChannel[Message]):
         self._fresh_starts = self._mailbox.fresh_starts
 
     def _adopted(self, message: Message) -> Message:
+        """Check a message that a program made, and fill in its epoch, sequence number and change."""
         self._mailbox.check(message, outgoing=self._port)
         self._is_the_nodes_own = False
         last = self.latest

@@ -1,11 +1,13 @@
 """A node's table, π(x), λ(x) and beliefs, read out as plain arrays. Nothing here changes the node."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import OptionError
+from ..errors import OptionError, PearlnetError, UnknownName, hint, listing
 from ..graphs.graph import Vertex
+from ..model.labels import Label, spell
 from ..model.variables import Gate, Variable
 from ..numerics.arrays import Floats, Ints
 from ..numerics.packing import unpack
@@ -35,6 +37,19 @@ def parents_of(vertex: Vertex) -> dict[str, int]:
     return dict(zip(names, np.diff(starts).tolist(), strict=True))
 
 
+def choose(
+    node: str, what: str, names: Sequence[str], label: Label | None, error: type[PearlnetError]
+) -> int:
+    """The position of ``variable=`` among a node's ``names``. It may be left out if there is only one."""
+    if label is None:
+        if len(names) > 1:
+            raise error(f"{node} holds the {what} of each of {listing(names)}; say which one with variable=")
+        return 0
+    if (name := spell(label)) not in names:
+        raise UnknownName(f"{node} does not hold the {what} of {name!r}; {hint(name, names)}")
+    return names.index(name)
+
+
 def refuse_a_cluster(vertex: Vertex, attribute: str) -> None:
     """Raise if the vertex is a cluster, which lacks this attribute of Pearl's nodes."""
     if vertex.spec[RULE] == CLIQUE:
@@ -61,7 +76,7 @@ def pi(vertex: Vertex, inbox: Floats) -> Floats:
 
 
 def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
-    """λ(x) is the belief that the node would have with no parents and a level prior."""
+    """λ(x) is the belief that the node would have with no parents and a uniform prior."""
     refuse_a_cluster(vertex, "lambda_")
     slots = vertex.spec[FIRST_PARENT]
     states = vertex.spec[AT + 1]
@@ -69,8 +84,8 @@ def lambda_(vertex: Vertex, inbox: Floats) -> Floats:
     write_header(root, VARIABLE, 1, 0, np.full(slots, states))
     reserve_scratch(root)
     if vertex.rule == TREE_REWEIGHTED:
-        level = np.concatenate([np.ones(2 * states), weights_in(vertex.spec, vertex.table)[:slots]])
-        return beliefs(root, level, inbox[: slots * states], vertex.rule)
+        uniform = np.concatenate([np.ones(2 * states), weights_in(vertex.spec, vertex.table)[:slots]])
+        return beliefs(root, uniform, inbox[: slots * states], vertex.rule)
     return beliefs(root, np.ones(states), inbox[: slots * states])
 
 

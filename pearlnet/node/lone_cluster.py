@@ -63,15 +63,14 @@ def cut_out(graph: ClusterGraph, vertex: int) -> tuple[Cluster, Floats]:
     held = [model.numbers[variable.name] for variable in graph.held_variables(vertex)]
     tables = []
     numbers = [np.empty(0)]
-    for f in graph.vertex_families(vertex):
+    for f in graph.vertex_families(vertex):  # variables come first, then factors, then the links of gates
         scope = scope_of(families.scope[families.scope_at[f] : families.scope_at[f + 1]].tolist())
         is_variable = f < len(model.variables)
-        conditional = model.variables[f].cpt is not None if is_variable else f >= len(model.scopes)
+        is_link = f >= len(model.scopes)
+        conditional = is_link or (is_variable and model.variables[f].cpt is not None)
         tables.append(OwnTable(model.family_name(f), scope, conditional))
         numbers.append(families.tables[families.table_at[f] : families.table_at[f + 1]])
-        if (
-            f < len(model.variables) and model.cards[f] == 1
-        ):  # the graph gives a variable with a single state no home
+        if is_variable and model.cards[f] == 1:  # the graph puts a variable with one state in no cluster
             held.append(f)
 
     whole = graph.vertex(vertex)

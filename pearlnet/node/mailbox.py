@@ -173,7 +173,10 @@ class Mailbox:
                 self.stand_in_for(port)
 
     def stand_in_for(self, port: Port) -> None:
-        """Go on as if a neighbour had sent a uniform message, which even a resend of its last one beats."""
+        """Go on as if a neighbour had sent a uniform message.
+
+        Its version is below that of the last real one, so that even a resend replaces it.
+        """
         last = port.heard
         port.heard = port.stand_in = Message(
             port.neighbour,
@@ -185,7 +188,8 @@ class Mailbox:
             self.generation,
         )
         self.inbox[port.span] = port.heard.data
-        self.unheard -= last is None
+        if last is None:
+            self.unheard -= 1
         self.has_news = True
 
     def note_change(self, *, may_withdraw_a_zero: bool, adds_zeros: bool = False) -> None:
@@ -237,7 +241,7 @@ class Mailbox:
         """Take on a message's epoch, generation and revision, and say whether it is to be kept."""
         if message.epoch < port.epoch:
             return False
-        has_restarted = message.epoch > port.epoch != UNKNOWN
+        has_restarted = port.epoch != UNKNOWN and message.epoch > port.epoch
         port.epoch = message.epoch
         if has_restarted and suspects_restarts(self.zeros, self.generation):
             self.forget(max(self.generation, message.generation) + 1)
@@ -249,7 +253,8 @@ class Mailbox:
             return False
         if message.revision > self.revision:
             self.revise(message.revision)
-        self.unheard -= port.heard is None
+        if port.heard is None:
+            self.unheard -= 1
         return True
 
 

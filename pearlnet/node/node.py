@@ -10,7 +10,7 @@ clock or chance, and sees no other node. What is decided here is *when* it speak
 - ``BY_TURNS``, on a loop: when a schedule says so.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal, Self
 
 import msgspec
@@ -98,7 +98,7 @@ class Node(NodeState):
         self._kernel = under(vertex.rule, work_out)
         self._turns: dict[tuple[str, ...], list[Port]] = {}  # by receivers, since a schedule repeats itself
         self._next_answer = 0  # the first tick at which it may answer mail
-        self._unsent: Sequence[str] = ()  # the neighbours whose latest message has yet to leave by ``handle``
+        self._unsent: Collection[str] = ()  # neighbours whose latest message ``handle`` has yet to return
         if heard is None or said is None:
             self._inbox[:] = 1.0
             self.mailbox.forget(generation)
@@ -157,7 +157,9 @@ class Node(NodeState):
     def gave_up(self) -> bool:
         """Whether it has used its ``max_rounds``, in which case the run has not converged."""
         rounds = self.settings.max_rounds
-        return rounds is not None and self.mailbox.spoken >= rounds * len(self.mailbox.ports) > 0
+        if rounds is None or not self.mailbox.ports:
+            return False
+        return self.mailbox.spoken >= rounds * len(self.mailbox.ports)
 
     # In a program
 
@@ -347,13 +349,14 @@ class Node(NodeState):
         )
 
     def _tell(self, kind: str, messages: list[Message], about: str | None = None) -> list[Message]:
-        """While the node is served, its program is woken, and gets these messages from ``handle``."""
+        """Return the messages of a call. If the node is served, also wake its program to send them."""
         if self.listener:
-            self._unsent = [*{*self._unsent, *(message.receiver for message in messages)}]
+            self._unsent = {message.receiver for message in messages}.union(self._unsent)
             self.listener(kind, about)
         return messages
 
     def _with_unsent(self, messages: list[Message]) -> list[Message]:
+        """These messages, after the latest one for each other neighbour that is still owed it."""
         unsent = set(self._unsent).difference(message.receiver for message in messages)
         self._unsent = ()
         return [message for name, message in self.said.items() if name in unsent] + messages

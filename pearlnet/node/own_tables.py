@@ -6,12 +6,12 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from ..errors import MessageError, ModelError, UnknownName, hint, listing
+from ..errors import MessageError, ModelError
 from ..graphs.graph import Graph, Vertex
 from ..graphs.pearl_graph import PearlGraph
 from ..model.frozen import Model
 from ..model.gates import GateDefinition
-from ..model.labels import Label, spell
+from ..model.labels import Label
 from ..model.parts import Definition, Family, family_of
 from ..model.tables import Table
 from ..model.variables import Variable
@@ -19,7 +19,7 @@ from ..numerics.arrays import Floats
 from ..rules.pearl import reserve_scratch
 from ..rules.spec import AT, CLIQUE, RULE, SLOTS
 from .events import NewTable
-from .local import parents_of
+from .local import choose, parents_of
 from .tables import is_split, table_of
 from .zeros import has_zeros
 
@@ -48,7 +48,7 @@ class OwnFamily(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fie
 
 
 def own_families(graph: Graph, vertex: int) -> tuple[OwnFamily, ...]:
-    """Those of a vertex. A cluster has only a piece of a large gate, which it cannot replace alone."""
+    """The tables that a vertex can replace. A large gate that is spread over clusters is left out."""
     model = graph.model
     table_at = graph.families.table_at
     table_of_family = graph.families.table_of
@@ -70,30 +70,20 @@ def new_table(
 ) -> NewTable:
     """Check a table, and make the vertex that has it."""
     is_cluster = vertex.spec[RULE] == CLIQUE
-    if not (families or is_cluster):
+    if not families:
+        if is_cluster:
+            raise ModelError(f"{vertex.name} holds no table that it can replace by itself")
         families = [_unlabelled(vertex, table)]
-    own = _choose(vertex.name, families, label)
+    own = families[choose(vertex.name, "table", [own.name for own in families], label, ModelError)]
     family = own.family()
     definition = family.checked(table)
     model = _alone(family, definition)
     if is_cluster:
-        vertex = _with_values(vertex, own.start, model.expanded.tables[model.expanded.table_at[-2] :])
+        last_table = model.expanded.tables[model.expanded.table_at[-2] :]
+        vertex = _with_values(vertex, own.start, last_table)
     else:
         vertex = _with_rule_of(PearlGraph(model).vertex(len(family.parents)), vertex)
     return NewTable(definition.name, vertex, has_zeros(table_of(definition)))
-
-
-def _choose(node: str, families: Sequence[OwnFamily], label: Label | None) -> OwnFamily:
-    by_name = {own.name: own for own in families}
-    if not by_name:
-        raise ModelError(f"{node} holds no table that it can replace by itself")
-    if label is None and len(by_name) > 1:
-        raise ModelError(f"{node} holds the tables of {listing(by_name)}; say which one with variable=")
-    if label is not None and spell(label) not in by_name:
-        raise UnknownName(
-            f"{node} does not hold the table of {spell(label)!r}; {hint(spell(label), by_name)}"
-        )
-    return families[0] if label is None else by_name[spell(label)]
 
 
 def _unlabelled(vertex: Vertex, table: Table | GateDefinition) -> OwnFamily:

@@ -1,4 +1,4 @@
-"""What a lone node knows of the whole: enough to tell its fellows from the nodes of another network."""
+"""What a lone node knows of its network: enough to tell whether another node belongs to the same one."""
 
 import hashlib
 from typing import Annotated, Literal

@@ -94,7 +94,7 @@ class SavedNode(_Saved):
 
 
 class _SavedInFormat1(_Saved):
-    """Its nodes held news back until a neighbour replied. News held and replies owed are now just pending."""
+    """Format 1 has the state of a flow control. A node that held news back or owed a reply is pending."""
 
     held: bool
     quiet: bool
@@ -118,7 +118,7 @@ def save(node: Node) -> bytes:
     mailbox = node.mailbox
     saved = SavedNode(
         format=FORMAT,
-        blueprint=describe(node.vertex),
+        blueprint=_blueprint_of(node.vertex),
         options=_options_of(node),
         evidence=to_wire(mailbox.cells[: _evidence_cells(node)]),
         epoch=mailbox.epoch,
@@ -145,7 +145,7 @@ def restore(data: bytes, kind: type[N]) -> N:
         saved = saved.migrated()
     try:
         settings = replace(lone_settings(saved.options), zeros=saved.zeros)
-        node = kind(build(saved.blueprint, saved.cluster), settings)
+        node = kind(_vertex_of(saved.blueprint, saved.cluster), settings)
     except OptionError as error:
         raise MessageError(f"the saved node has a bad option: {error}") from None
 
@@ -196,25 +196,22 @@ def _saved_edge(port: Port) -> SavedEdge:
 
 
 def _restore_edge(mailbox: Mailbox, port: Port, edge: SavedEdge) -> None:
-    for data, outgoing in ((edge.heard, None), (edge.said, port)):
-        if data is None:
-            continue
+    def checked(data: bytes, outgoing: Port | None) -> Message:
         message = Message.from_bytes(data)
         mailbox.check(message, outgoing=outgoing)
-        if message.generation != mailbox.generation or port.neighbour not in (
-            message.sender,
-            message.receiver,
-        ):
+        is_on_this_edge = port.neighbour in (message.sender, message.receiver)
+        if not is_on_this_edge or message.generation != mailbox.generation:
             raise MessageError(f"the saved node {mailbox.name!r:.60} has a message out of place")
-        if outgoing:
-            mailbox.recall(replace(message, change=0.0))
-        else:
-            mailbox.store([message])
+        return message
+
+    if edge.heard is not None:
+        mailbox.store([checked(edge.heard, outgoing=None)])
+    if edge.said is not None:
+        mailbox.recall(replace(checked(edge.said, outgoing=port), change=0.0))
     port.epoch = UNKNOWN if edge.epoch is None else edge.epoch
 
 
-def describe(vertex: Vertex) -> Blueprint:
-    """The blueprint of a vertex."""
+def _blueprint_of(vertex: Vertex) -> Blueprint:
     if vertex.spec[RULE] == CLIQUE:
         return Blueprint(vertex.name, "cluster", [], [], [], to_wire(vertex.table), [])
     spec = vertex.spec.tolist()
@@ -231,7 +228,7 @@ def describe(vertex: Vertex) -> Blueprint:
     )
 
 
-def build(blueprint: Blueprint, cluster: Cluster | None) -> Vertex:
+def _vertex_of(blueprint: Blueprint, cluster: Cluster | None) -> Vertex:
     """The vertex that a blueprint describes. Raises ``MessageError`` if it describes none."""
     what = f"the saved node {blueprint.name!r:.60}"
     table = check_packed(from_wire(blueprint.table, what), what)
@@ -252,15 +249,14 @@ def build(blueprint: Blueprint, cluster: Cluster | None) -> Vertex:
             f"{what} is too large: {states:,} states for each of {len(neighbours):,} neighbours"
         )
     _check_table(what, rule, states, sizes, table)
-    if (
-        len(blueprint.outcomes) != (rule == GATE) * 2 * states**2
-        or max(blueprint.outcomes, default=0) >= states
-    ):
+    outcomes = 2 * states**2 if rule == GATE else 0
+    if len(blueprint.outcomes) != outcomes or max(blueprint.outcomes, default=0) >= states:
         raise MessageError(f"{what} has outcomes that do not fit its rule and states")
 
     slots = np.array([states] * (1 + len(blueprint.children)) + sizes, np.int64)
-    spec = np.zeros(AT + len(slots) + 1 + len(blueprint.outcomes), np.int64)
-    spec[write_header(spec, rule, 1, len(sizes), slots) :] = blueprint.outcomes
+    spec = np.zeros(AT + len(slots) + 1 + outcomes, np.int64)
+    tail = write_header(spec, rule, 1, len(sizes), slots)
+    spec[tail:] = blueprint.outcomes
     reserve_scratch(spec)
     variables = [] if rule == FACTOR else [Variable(blueprint.name, tuple(blueprint.states), (), None)]
     return Vertex(blueprint.name, neighbours, spec, table, variables)

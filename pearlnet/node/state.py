@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..answer import Belief, impossible_at
-from ..errors import EvidenceError, UnknownName, hint, listing
+from ..errors import EvidenceError, UnknownName, hint
 from ..graphs.graph import Vertex
 from ..model.labels import Label, spell
 from ..numerics.arrays import Floats
@@ -102,7 +102,7 @@ class NodeState:
             held[:] = weights
 
     def _set_table(self, table: NewTable) -> None:
-        if table.vertex is self.vertex:  # a served node hears of its own call
+        if table.vertex is self.vertex:  # a served node's program is told of a table that it has already
             return
         self.vertex = table.vertex
         self._spec = table.vertex.spec
@@ -127,14 +127,7 @@ class NodeState:
         return ports[name]
 
     def _slot_of(self, variable: Label | None) -> int:
-        names = self.variables
-        if not names:
+        if not self.variables:
             role = "a cluster with no variable of its own" if self._spec[RULE] == CLIQUE else "a factor"
             raise EvidenceError(f"{self.name} is {role}, which takes no evidence")
-        if variable is None and len(names) > 1:
-            raise EvidenceError(f"{self.name} holds {listing(names)}; say which one with variable=")
-        if variable is not None and spell(variable) not in names:
-            raise UnknownName(
-                f"{self.name} does not hold {spell(variable)!r}; {hint(spell(variable), names)}"
-            )
-        return 0 if variable is None else names.index(spell(variable))
+        return local.choose(self.name, "evidence", self.variables, variable, EvidenceError)

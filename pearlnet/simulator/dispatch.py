@@ -87,7 +87,8 @@ def make_actors(
     end = 0
     for number, vertex in enumerate(vertices):
         spec = vertex.spec.data
-        start, end = end, end + DOUBLE * spec[AT + spec[SLOTS]]
+        start = end
+        end += DOUBLE * spec[AT + spec[SLOTS]]
         node = Node(vertex, settings, heard_bytes[start:end], said_bytes[start:end], scratch, epoch)
         actors[vertex.name] = Actor(number, node, programs.get(vertex.name, run_node))
     return actors
@@ -106,7 +107,7 @@ class Step(NamedTuple):
 
 
 class Dispatch:
-    """The clock and the post of some actors. Left to itself, it delivers every message in the next tick.
+    """Keeps time for some actors and carries their messages, by default to arrive in the next tick.
 
     While ``turns`` is set, messages are delivered at once, but mail wakes nobody: it waits for a turn.
     """
@@ -119,7 +120,7 @@ class Dispatch:
         self.turns: Iterator[Step] | None = None
         self.keeps_order = True  #: whether an edge's messages always arrive in the order of their versions
         self.horizon = math.inf  #: the clock does not move past this tick of its own accord
-        #: These come before all else. Each waits until the events that the last one promised are over.
+        #: Changes of evidence, tables or neighbours. Each is made once the events of the last are over.
         self.changes: deque[Callable[[], object]] = deque()
         self.timers = 0  #: how many of those that programs asked for are still to come
         self.has_begun = False
@@ -128,7 +129,7 @@ class Dispatch:
         self._agenda: dict[int, list[Callable[[], object]]] = {}
         self._times: list[int] = []  # a heap of the agenda's keys
         self._due: dict[Actor, str] = {}  # the kind of event that each is to have next
-        self._promised: list[tuple[Actor, Event]] = []
+        self._promised: list[tuple[Actor, Event]] = []  # by ``wake``, in order
         self._reminded: set[Actor] = set()  # the pending nodes whose timer is on the agenda
         self._held: dict[Actor, str] = {}  # what was due to nodes once the run had gone on too long
         self._woken: Sequence[Actor] = ()
@@ -254,7 +255,7 @@ class Dispatch:
     def end_tick(self) -> None:
         """Carry what the woken actors have sent, now that all are idle again."""
         if not self._is_turn:
-            self._look_after(self._woken)
+            self._set_reminders(self._woken)
         self.sent = sent = []
         for actor in self._woken:
             sent += actor.outbox
@@ -262,7 +263,8 @@ class Dispatch:
         if sent:
             self.messages += len(sent)
             self.carry(self._woken, self._events, sent)
-        self.time += self._is_turn
+        if self._is_turn:
+            self.time += 1
         self._in_tick = False
 
     def _announce(self, step: Step) -> None:
@@ -279,13 +281,12 @@ class Dispatch:
         self.has_begun = True
         due, self._due = self._due, {}
         promises, self._promised = self._promised, []
-        kept: dict[Actor, Event] = {}
+        chosen: dict[Actor, Event] = {}  # the promised events that are given now
         for actor, promise in promises:
-            if actor not in due or (
-                promise.kind != TIMER and due[actor] in (MAIL, TIMER) and actor not in kept
-            ):
+            is_only_mail_due = due.get(actor) in (MAIL, TIMER) and actor not in chosen
+            if actor not in due or (is_only_mail_due and promise.kind != TIMER):  # any event can bring mail
                 due[actor] = promise.kind
-                kept[actor] = promise
+                chosen[actor] = promise
             else:
                 self._promised.append((actor, promise))
 
@@ -295,24 +296,22 @@ class Dispatch:
         for actor in sorted(due, key=_NUMBER):
             kind = due[actor]
             actor.idle_timers = actor.idle_timers + 1 if kind == TIMER and not actor.mail else 0
-            if (
-                (is_over or actor.idle_timers > MOST_IDLE_TIMERS)
-                and kind in (MAIL, TIMER)
-                and not actor.has_ended
-            ):
+            is_at_its_bound = is_over or actor.idle_timers > MOST_IDLE_TIMERS
+            if is_at_its_bound and kind in (MAIL, TIMER) and not actor.has_ended:
                 self._held[actor] = kind
                 continue
             mail = tuple(actor.mail)
             actor.mail.clear()
             if not actor.has_ended:
-                woken.append(actor)
-                events.append(
-                    replace(kept[actor], messages=mail) if actor in kept else Event(kind, self.time, mail)
+                event = (
+                    replace(chosen[actor], messages=mail) if actor in chosen else Event(kind, self.time, mail)
                 )
+                woken.append(actor)
+                events.append(event)
         self._woken = woken
         self._events = events
 
-    def _look_after(self, actors: Sequence[Actor]) -> None:
+    def _set_reminders(self, actors: Sequence[Actor]) -> None:
         """Set a timer for each node that is pending, for when it has rested."""
         rests_until = self.time + self._interval
         for actor in actors:

@@ -49,11 +49,12 @@ class Faults:
         self._graph = run.graph
         self._rng = random.Random(int(run.settings.seed))
         self._usual = link(links)
-        special = {_edge(run.graph, *pair): link(own) for pair, own in links.edges.items()}
-        self._special = {(b, a): own for (a, b), own in special.items()} | special
+        listed = {_edge(run.graph, *pair): link(own) for pair, own in links.edges.items()}
+        the_way_back = {(receiver, sender): own for (sender, receiver), own in listed.items()}
+        self._special = the_way_back | listed
         self.down: Counter[int] = Counter()  #: by vertex: how many crashes are under way
         self._noticed: dict[str, int] = {}  # by node: its last epoch in which it was taken for dead
-        self._cuts: list[frozenset[int]] = []
+        self._partitions: list[frozenset[int]] = []  # one side of each
         self._severed: set[frozenset[str]] = set()  # the ends of each link that is cut
         self._blocked: dict[tuple[str, str], None] = {}  # edges that wait for a repair or restart, in order
         self._counts: Counter[str] = Counter()
@@ -112,9 +113,8 @@ class Faults:
         others: Sequence[int] = (),
     ) -> None:
         self._counts[kind] += 1
-        self._run.record(
-            Incident(self._run.time, kind, vertex, message=message, reason=reason, others=others)
-        )
+        incident = Incident(self._run.time, kind, vertex, message=message, reason=reason, others=others)
+        self._run.record(incident)
 
     def _link(self, message: Message) -> _Link:
         return self._special.get((message.sender, message.receiver), self._usual)
@@ -144,7 +144,9 @@ class Faults:
 
     def _arrive(self, message: Message) -> None:
         if self._noticed and message.epoch <= self._noticed.get(message.sender, -1):
-            self._note("drop", "forgotten", message=message)  # or it would bring the dead back to life
+            self._note(
+                "drop", "forgotten", message=message
+            )  # or its receiver would take the sender for alive
         elif not self._is_blocked(message):
             self._run.deliver([message])
 
@@ -158,11 +160,11 @@ class Faults:
             return "crash"
         if {sender, receiver} in self._severed:
             return "cut"
-        return "partition" if any((here in side) != (there in side) for side in self._cuts) else ""
+        return "partition" if any((here in side) != (there in side) for side in self._partitions) else ""
 
     def _is_blocked(self, message: Message) -> bool:
         """Drop a message that cannot pass, and say so."""
-        is_broken = self.down or self._cuts or self._severed
+        is_broken = self.down or self._partitions or self._severed
         obstacle = self._obstacle(message.sender, message.receiver) if is_broken else ""
         if obstacle:
             self._note("drop", obstacle, message=message)
@@ -213,23 +215,22 @@ class Faults:
         if is_cut != (ends in self._severed):
             self._severed ^= {ends}
             vertices = frozenset(self._graph.numbers[name] for name in ends)
-            self._note(
-                "cut" if is_cut else "mend", f"the link of {self._names(vertices)}", others=sorted(vertices)
-            )
+            kind = "cut" if is_cut else "mend"
+            self._note(kind, f"the link of {self._names(vertices)}", others=sorted(vertices))
             self._unblock("repair")
 
     def _partition(self, side: frozenset[int]) -> None:
-        self._cuts.append(side)
+        self._partitions.append(side)
         self._note("partition", f"{self._names(side)} cut off", others=sorted(side))
 
     def _repair(self, side: frozenset[int]) -> None:
-        if side in self._cuts:
-            self._cuts.remove(side)
+        if side in self._partitions:
+            self._partitions.remove(side)
             self._note("repair", f"{self._names(side)} joined again", others=sorted(side))
             self._unblock("repair")
 
     def _repair_all(self) -> None:
-        for side in list(self._cuts):
+        for side in list(self._partitions):
             self._repair(side)
 
     def _names(self, side: frozenset[int]) -> str:

@@ -57,7 +57,8 @@ class FreeRounds:
         while self._sent_in_round >= per_round and len(self._residuals) < self._settings.max_rounds:
             self._end_round()
             self._sent_in_round -= per_round
-            self._residual = max([0.0, *map(_CHANGE, sent[::-1][: self._sent_in_round])])
+            in_next_round = sent[-self._sent_in_round :] if self._sent_in_round else []
+            self._residual = max(map(_CHANGE, in_next_round), default=0.0)
         return len(self._residuals) - before
 
     def add_to(self, answer: Answer, *, was_cut_short: bool) -> None:

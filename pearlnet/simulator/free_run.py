@@ -54,7 +54,7 @@ class FreeRun(Simulator):
         self._chance = random.Random(int(settings.seed)).random
         self._holdings: defaultdict[str, Holdings] | None = None
         self.keeps_order &= not (self._is_loopy or self.faults)
-        self._has_been_whole = False  # whether perfect links have carried a message on every edge
+        self._has_used_every_edge = False  # whether perfect links have carried a message on every edge
         self._has_old_news = False  # whether evidence or a table has changed since a message was sent
         self._has_new_zeros = False  # whether a table with zeros has come that the nodes were not made for
 
@@ -107,7 +107,8 @@ class FreeRun(Simulator):
             epoch=last.node.epoch + 1,
             generation=NEW_ZEROS if self._has_new_zeros else 0,
         )
-        self.start(actor := Actor(vertex, node, last.program))
+        actor = Actor(vertex, node, last.program)
+        self.start(actor)
         return actor
 
     def forget(self, actors: Sequence[Actor], dead: Actor) -> None:
@@ -173,11 +174,10 @@ class FreeRun(Simulator):
 
     def _stale(self) -> list[tuple[str, str]]:
         """Each (sender, receiver) where the sender has not spoken, or its latest message is missing."""
-        if not (self.faults or self._has_been_whole):
-            self._has_been_whole = all(
-                len(actor.heard) == len(actor.channels) for actor in self.actors.values()
-            )
-        if self._has_been_whole and self.next_time is None:  # perfect links lose nothing later
+        if not (self.faults or self._has_used_every_edge):
+            actors = self.actors.values()
+            self._has_used_every_edge = all(len(actor.heard) == len(actor.channels) for actor in actors)
+        if self._has_used_every_edge and self.next_time is None:  # perfect links lose nothing later
             return []
         stale = []
         for sender, actor in self.actors.items():
@@ -191,17 +191,16 @@ class FreeRun(Simulator):
         graph = self.graph
         stale = self._stale()
         has_dead_nodes = bool(self.faults and self.faults.down)
-        is_whole = not (stale or has_dead_nodes or self.was_cut_short or self.has_work_in_hand)
-        if is_whole and not self._is_loopy and (readout := self._live.readout()):
+        is_finished = not (stale or has_dead_nodes or self.was_cut_short or self.has_work_in_hand)
+        if is_finished and not self._is_loopy and (readout := self._live.readout()):
             answer = Answer(graph.model, self.method, Status.EXACT, readout, graph)
         else:
             inboxes = self.delivered()
-            if self._has_old_news and not is_whole:  # a zero may come from evidence since taken back
+            if self._has_old_news and not is_finished:  # a zero may come from evidence since taken back
                 inboxes = without_zeros(graph, inboxes)
             snapshot = snapshot_of(self.method, graph, self.settings, inboxes)
-            ending = Ending(
-                snapshot, stale, has_dead_nodes, self.was_cut_short, is_under_way=self._is_under_way(snapshot)
-            )
+            is_under_way = self._is_under_way(snapshot)
+            ending = Ending(snapshot, stale, has_dead_nodes, self.was_cut_short, is_under_way=is_under_way)
             answer = judge(self.method, graph, self.settings, self.findings, ending)
         if self._rounds:
             self._rounds.add_to(answer, was_cut_short=self.was_cut_short)

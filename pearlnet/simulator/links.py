@@ -105,7 +105,8 @@ class Links:
 
     def __repr__(self) -> str:
         plain = vars(Links())
-        return f"Links({', '.join(f'{k}={v!r}' for k, v in vars(self).items() if v != plain[k])})"
+        given = [f"{name}={value!r}" for name, value in vars(self).items() if value != plain[name]]
+        return f"Links({', '.join(given)})"
 
     def delays(self, usual: tuple[int, int]) -> tuple[int, int]:
         """The shortest and longest delay, which are the ``usual`` ones if none was given."""

@@ -8,6 +8,7 @@ from ..graphs.graph import Graph
 from ..model.evidence import Finding, Findings
 from ..model.parts import Definition
 from ..node.events import Event
+from ..node.mailbox import DOUBLE
 from ..node.message import Message
 from ..node.node import ASYNCHRONOUSLY, NodeSettings
 from ..node.zeros import Zeros
@@ -63,8 +64,8 @@ class Recording(NamedTuple):
     graph: Graph
     start: Floats  #: the graph's inboxes before the first entry
     entries: Sequence[Tick | Arrival | Incident]
-    length: int
-    omitted: int  #: messages sent after the limit was reached
+    length: int = 0
+    omitted: int = 0  #: messages sent after the limit was reached
     complete: bool = True  #: whether nothing at all was left out
     damping: float = 0.0  #: as the rules take it
     zeros: Zeros | None = None  #: see ``Mailbox``
@@ -79,12 +80,14 @@ class Recorder:
     ) -> None:
         self._entries: list[Tick | Arrival | Incident] = []
         zeros = nodes.zeros if nodes.timing == ASYNCHRONOUSLY else None
-        self._blank = Recording(graph, start, self._entries, 0, 0, True, nodes.damping, zeros, dict(findings))
+        self._blank = Recording(
+            graph, start, self._entries, damping=nodes.damping, zeros=zeros, findings=dict(findings)
+        )
         self._room = limit
         self._room_in_bytes = max(limit, DEFAULT_LIMIT) * _BYTES_PER_MESSAGE
         self._room_for_incidents = max(limit, DEFAULT_LIMIT)
         self._omitted = 0
-        self._is_heavy = 8 * graph.wiring.widest > _BYTES_PER_MESSAGE
+        self._may_be_large = DOUBLE * graph.wiring.widest > _BYTES_PER_MESSAGE
         self._is_full = False  # once anything is left out so is all that follows, so a log has no holes
 
     def tick(
@@ -100,7 +103,7 @@ class Recorder:
         if self._is_full:
             self._omitted += len(sent)
             return
-        if len(sent) <= self._room and not self._is_heavy:
+        if len(sent) <= self._room and not self._may_be_large:
             self._room -= len(sent)
             kept = sent
         else:

@@ -53,21 +53,22 @@ class Residuals:
 
     def widest(self) -> Edge:
         """The edge with the largest residual."""
-        return self._edges[self._winners[1]]
+        return self._edges[self._winners[1]]  # the root of the tournament
 
     def follow(self, step: Step) -> None:
         """Take in what was delivered during a step."""
         owner = self._owner
         cell_at = self._cell_at
         remaining = self._remaining
-        # A program that is silent, or repeats itself, must not keep the others waiting.
+        # A message that was asked for counts as settled unless it changed. Otherwise a program that is
+        # silent, or repeats itself, would be given every turn.
         fresh = {}  # by port
         for actor, asked in step.turns:
             for receiver in asked:
                 fresh[self._ports[actor.name, receiver]] = 0.0
 
         changed = []
-        vertices: dict[int, bool] = {}  # with whether each has heard anything
+        has_heard: dict[int, bool] = {}  # by each vertex that sent or received
         for message in self._take_new():
             port = self._ports[message.sender, message.receiver]
             far_end = self._peer[port]
@@ -75,11 +76,11 @@ class Residuals:
             self._inboxes[DOUBLE * cell_at[far_end] : DOUBLE * cell_at[far_end + 1]] = latest.data
             if message.change:
                 changed.append(port)
-            if not vertices.get(owner[far_end]):
+            if not has_heard.get(owner[far_end]):
                 changed += self._ports_of[owner[far_end]]
-            vertices[owner[far_end]] = True
-            vertices.setdefault(owner[port], False)
-        self._inspection.update(np.fromiter(vertices, np.int64))
+            has_heard[owner[far_end]] = True
+            has_heard.setdefault(owner[port], False)
+        self._inspection.update(np.fromiter(has_heard, np.int64))
         for port in changed:
             fresh[port] = remaining[port]
 

@@ -191,9 +191,9 @@ class Scheduler:
             if isinstance(turn, tuple) and len(turn) == 2 and not self._is_a_name(turn):
                 name, receiver = turn
                 sender = self._actors.get(name) or self._actor(name)
-                asked[sender].append(
-                    receiver if receiver in sender.channels else _neighbour(sender, receiver)
-                )
+                if receiver not in sender.channels:
+                    receiver = _neighbour(sender, receiver)
+                asked[sender].append(receiver)
             elif (sender := self._actor(turn)).channels:
                 asked[sender] += sender.channels
         senders = sorted(asked, key=attrgetter("number"))

@@ -104,8 +104,10 @@ class Simulator(Dispatch, ABC):
 
     def write_delivered(self, inboxes: Floats, ports: Ints, actors: Iterable[Actor]) -> None:
         """Put in the inboxes what was delivered to these actors, whose ``ports`` these are."""
-        heard = [message and message.data for actor in actors for message in self._latest_heard(actor)]
-        write_heard(self.graph, inboxes, ports, heard)  # type: ignore[arg-type]
+        heard = [
+            message.data if message else None for actor in actors for message in self._latest_heard(actor)
+        ]
+        write_heard(self.graph, inboxes, ports, heard)
 
     def _latest_heard(self, actor: Actor) -> list[Message | None]:
         return actor.latest_heard()
@@ -123,7 +125,7 @@ class Simulator(Dispatch, ABC):
         self.recorder = Recorder(graph, start, limit, self.node_settings, self.findings) if limit else None
 
     def _is_under_way(self, snapshot: Snapshot) -> bool:
-        """A timer of a program's own counts only while some message is not the rule's."""
+        """Whether the nodes have more to do. A program's timer counts only if some message is unsettled."""
         return self.has_work_in_hand or (self.timers > 0 and not snapshot.settled)
 
     def _count_traffic(self) -> Traffic:
@@ -165,9 +167,8 @@ class Simulator(Dispatch, ABC):
                 withdrawn[vertex] |= withdraws_a_zero(self.unheard[cells], weights)
             self.unheard[cells] = weights
         for vertex, evidence in news.items():
-            self.wake(
-                self.actors[graph.names[vertex]], Event(EVIDENCE, self.time, packed_evidence=tuple(evidence))
-            )
+            event = Event(EVIDENCE, self.time, packed_evidence=tuple(evidence))
+            self.wake(self.actors[graph.names[vertex]], event)
         self._evidence_changed(list(changes), withdrawn)
         self._begin_again()
 

@@ -19,6 +19,7 @@ from .dispatch import Actor, Dispatch
 
 _GRACE = 1.0  # seconds for programs to finish once the run has ended, before they are cancelled
 _GRACE_PER_TASK = 1e-4
+_NO_NODE = -1  # as the source of an error; it comes before any node
 
 
 class Tasks:
@@ -31,7 +32,7 @@ class Tasks:
         self._standing_by: set[str] = set()  # the nodes whose task is there, but has not begun its program
         self._first_tick = trio.Event()
         self._busy = 0
-        self._errors: list[tuple[int, BaseException]] = []  # each with the number of its node
+        self._errors: dict[int, BaseException] = {}  # by the number of the node
         self._keep_going = False
         self._is_quiescent = False
         self._is_closed = False
@@ -83,8 +84,8 @@ class Tasks:
     def raise_any_error(self) -> None:
         """Of several errors in one tick, the first node's is raised, so that one seed gives one error."""
         if errors := self._errors:
-            self._errors = []
-            raise min(errors, key=lambda pair: pair[0])[1]
+            self._errors = {}
+            raise errors[min(errors)]
 
     def on_idle(self) -> None:
         self._busy -= 1
@@ -97,7 +98,7 @@ class Tasks:
     def on_end(self, owner: Actor, error: BaseException | None) -> None:
         owner.has_ended |= not self._is_closed
         if error is not None:
-            self._errors.append((owner.number, error))
+            self._errors.setdefault(owner.number, error)
 
     async def _run(self, *, keep_going: bool) -> None:
         if self._is_closed:
@@ -137,7 +138,7 @@ class Tasks:
                     return
                 in_tick = True
         except Exception as error:  # from a schedule or a callback; it must not pass through a program
-            self._errors.append((-1, error))
+            self._errors[_NO_NODE] = error
         self._paused.set()
 
     def _start(self, actor: Actor) -> Inbox:

@@ -39,10 +39,9 @@ class TurnRun(Simulator):
         self._residual = 0.0  # of the round under way
         self._asked_for: set[tuple[str, str]] = set()  # the edges, if any node has a program of its own
         self._is_warm = False  # whether it is going on from the messages that it had before a change
-        self._unsettled: Unsettled | None = None  # if so
-        super().__init__(
-            method, graph, settings, findings, NodeSettings(BY_TURNS, settings.weight, float(settings.tol))
-        )
+        self._unsettled: Unsettled | None = None  # in a warm run, the messages that still need a turn
+        node_settings = NodeSettings(BY_TURNS, settings.weight, float(settings.tol))
+        super().__init__(method, graph, settings, findings, node_settings)
 
     def carry(self, actors: Sequence[Actor], events: Sequence[Event], sent: list[Message]) -> None:
         self.deliver(sent)
@@ -78,19 +77,19 @@ class TurnRun(Simulator):
     def _begin_rounds(self) -> None:
         self._convergence = Convergence(self.graph, self.settings, self.delivered, self.findings)
         self._residual = 0.0
-        self._judged_after = -1  # so many messages
+        self._judged_after = -1  # the count of messages when the last round was judged
         self._unsettled = None
-        # Under steady changes, a round that always began again would never reach its last nodes.
-        # But a schedule that looks at the run has to look again.
-        may_look = callable(self.settings.schedule) or self.settings.schedule == "residual"
-        if may_look or not (self.turns and self._is_warm):
+        # A fixed schedule goes on from where it was. If it began again at each of many changes, it would
+        # never reach its last nodes. One that reads residuals must begin again, since they are out of date.
+        may_read_residuals = callable(self.settings.schedule) or self.settings.schedule == "residual"
+        if may_read_residuals or not (self.turns and self._is_warm):
             self._delivered: list[Message] | None = None  # since the last step, if the schedule wants to know
             self._schedule: Iterator[Step] | None = None
         self.turns = self._rounds()
 
     def _evidence_changed(self, variables: list[int], withdrawn: dict[int, bool]) -> None:
-        calls = self._zeros.call_for_a_new_generation
-        self._start_afresh([vertex for vertex, zero in withdrawn.items() if calls(may_withdraw_a_zero=zero)])
+        must_reset = self._zeros.call_for_a_new_generation
+        self._start_afresh([v for v in withdrawn if must_reset(may_withdraw_a_zero=withdrawn[v])])
 
     def _table_changed(self, holders: list[int], *, adds_zeros: bool) -> None:
         if adds_zeros:
@@ -137,8 +136,10 @@ class TurnRun(Simulator):
                     self.end_turns()
                     return
                 asked += step.messages
-                if self._unsettled and not (step := self._unsettled.narrowed(step)).messages:
-                    continue
+                if self._unsettled:
+                    step = self._unsettled.narrowed(step)
+                    if not step.messages:
+                        continue
                 if self.programs:
                     self._note_edges(step)
                 yield step

@@ -43,15 +43,15 @@ class Connection:
         self._unsent: dict[str, bytes] = {}
         self._unacknowledged: dict[str, bytes] = {}
         self._unconfirmed: dict[str, bytes] = {}  # those that have yet to come back
-        self._strikes: Counter[str] = Counter()
-        self._kept: dict[str, bytes] = {}
-        self._unretained: dict[str, bytes] = {}
-        self._doubted: set[str] = set()
-        self._asked = 0  # calls of catch_up
-        self._answered = 0
+        self._strikes: Counter[str] = Counter()  # by topic: how often a fetch has lacked its payload
+        self._kept: dict[str, bytes] = {}  # to be published again in each session
+        self._unretained: dict[str, bytes] = {}  # see ``mention``
+        self._doubted: set[str] = set()  # see ``doubt``
+        self._asked = 0  # calls of ``catch_up``
+        self._answered = 0  # how many of those may return
         self._has_connected = False
         self._has_fetched = False
-        self._anchor_came: set[bool] = set()  # as a retained copy, or live
+        self._anchor_came_live = self._anchor_came_retained = False
         self.follow({topics.anchor: Follow(self._on_anchor, is_always_retained=True)})
 
     def follow(self, topics: Mapping[str, Follow]) -> None:
@@ -118,14 +118,14 @@ class Connection:
 
     async def _after(self, hang_up: HungUp, in_a_row: int) -> None:
         """Raise if the broker hangs up on purpose, as it may on a publish that its access list denies."""
-        first = hang_up.unanswered[0][1] if hang_up.unanswered else ""
         if in_a_row and self._reader.is_marking:
             self._reader.may_mark = False
         elif in_a_row and (cause := await self._diagnosis(hang_up)):
             raise BrokerError(f"{self._broker} {cause}")
         elif in_a_row >= _MOST_HANG_UPS:
+            topic = hang_up.unanswered[0].topic
             raise BrokerError(
-                f"{self._broker} keeps hanging up when this user uses {first}; see its access list"
+                f"{self._broker} keeps hanging up when this user uses {topic}; see its access list"
             )
         elif self._has_fetched:
             log.warning("lost %s; trying again", self._broker)
@@ -142,7 +142,7 @@ class Connection:
         self._unacknowledged = {}
         self._reader.begin_session()
         if self._is_host:
-            await self._drop_anchor(session)
+            await self._publish_anchor(session)
         self.on_fetched(await self._reader.fetch(session), True)
         self._has_fetched = True
         self._unsent |= self._kept
@@ -150,22 +150,23 @@ class Connection:
             nursery.start_soon(self._write, session)
             await self._stay_current(session)
 
-    async def _drop_anchor(self, session: Session) -> None:
-        """Make sure of a sentinel, and so find out whether this user may publish, and the broker retains."""
+    async def _publish_anchor(self, session: Session) -> None:
+        """Give ``Reader`` a sentinel. Raises if this user may not publish, or the broker does not retain."""
         anchor = self._topics.anchor
-        self._anchor_came = set()
+        self._anchor_came_live = self._anchor_came_retained = False
         await session.subscribe([anchor])
         await session.publish({anchor: b"1"}, retain=True)
-        came_live = await self.changes.until(lambda: False in self._anchor_came, _STRIKES * PAUSE)
+        came_live = await self.changes.until(lambda: self._anchor_came_live, _STRIKES * PAUSE)
         if not (came_live or self._has_fetched):
             raise self._thrown_away(anchor)
         await session.subscribe([anchor])
-        came_retained = await self.changes.until(lambda: True in self._anchor_came, _STRIKES * PAUSE)
+        came_retained = await self.changes.until(lambda: self._anchor_came_retained, _STRIKES * PAUSE)
         if not (came_retained or self._has_fetched):
             raise BrokerError(f"{self._broker} {NO_RETAIN}")
 
     def _on_anchor(self, payload: bytes, is_retained: bool) -> None:
-        self._anchor_came.add(is_retained)
+        self._anchor_came_live |= not is_retained
+        self._anchor_came_retained |= is_retained
 
     def _received(self, topic: str, payload: bytes, is_retained: bool) -> None:
         if self._unconfirmed.get(topic) == payload:

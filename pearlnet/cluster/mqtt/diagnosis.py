@@ -8,15 +8,15 @@ NO_RETAIN = "does not keep retained messages, which a run needs (in mosquitto, r
 
 async def why_it_hangs_up(broker: Broker, topic: str, hang_up: HungUp) -> str | None:
     """The end of a sentence about the broker, or None if no cause shows. Nothing is left on ``topic``."""
-    size, largest = max(hang_up.unanswered)
+    largest = max(hang_up.unanswered)
     try:
         if await _hangs_up_on(broker, topic, b"", retain=False):
             return f"hangs up when this user publishes to {topic}; see its access list"
         if await _hangs_up_on(broker, topic, b"", retain=True):
             return NO_RETAIN
-        if await _hangs_up_on(broker, topic, bytes(max(size - len(topic), 0)), retain=False):
+        if await _hangs_up_on(broker, topic, bytes(max(largest.size - len(topic), 0)), retain=False):
             return (
-                f"hangs up on a packet of about {size:,} bytes, for {largest}; "
+                f"hangs up on a packet of about {largest.size:,} bytes, for {largest.topic}; "
                 "raise its limit (in mosquitto, max_packet_size)"
             )
     except Unreachable:

@@ -83,9 +83,8 @@ class _Hosted:
         place = self.node.place
         assert place
         said = {name: channel.latest for name, channel in server.channels.items() if channel.latest}
-        heard = {
-            name: message for name, message in node.heard.items() if not node.mailbox.ports[name].is_forgotten
-        }
+        ports = node.mailbox.ports
+        heard = {name: message for name, message in node.heard.items() if not ports[name].is_forgotten}
         try:
             beliefs = {name: dict(belief) for name, belief in node.beliefs.items()}
         except ImpossibleEvidence:
@@ -209,7 +208,7 @@ class _Host(trio.abc.SendChannel[Message]):
         report = hosted.on_broker = read_json(payload, Report) if payload else None
         if not report:
             return
-        if not self._servers:  # from before a restart, and this clock may be behind
+        if not self._servers:  # it is an earlier host's, whose clock may have been ahead of this one
             self._epoch = max(self._epoch, report.epoch + 1)
         elif report.epoch > self._epoch:
             raise BrokerError(f"another host has taken over {hosted.node.name}")
@@ -217,18 +216,23 @@ class _Host(trio.abc.SendChannel[Message]):
             hosted.node.resend()
 
     def _on_fetched(self, silent: set[str], is_new_session: bool) -> None:
-        for name, hosted in self._hosted.items() if silent or is_new_session else ():
-            report = None if self._report_topic(name) in silent else hosted.on_broker
-            for variable, reading in hosted.readings.items():
-                is_silent = self._topics.evidence(variable) in silent
-                if is_new_session:
-                    reported = report.holdings(reading.variable).get(variable) if report else None
-                    try:
-                        reading.inherit(reported, topic_is_silent=is_silent)
-                    except EvidenceError as error:
-                        log.warning("ignored %s: %s", self._report_topic(name), error)
-                if is_silent and reading.on_silence():
-                    self._unreported.add(name)
-            if is_new_session:
-                self._unreported.add(name)
+        if is_new_session:
+            self._unreported.update(self._hosted)
+            for hosted in self._hosted.values():
+                self._inherit_evidence(hosted, silent)
+        if silent:
+            for name, hosted in self._hosted.items():
+                for variable, reading in hosted.readings.items():
+                    if self._topics.evidence(variable) in silent and reading.on_silence():
+                        self._unreported.add(name)
         self._report()  # before the connection publishes the old reports again
+
+    def _inherit_evidence(self, hosted: _Hosted, silent: set[str]) -> None:
+        topic = self._report_topic(hosted.node.name)
+        report = None if topic in silent else hosted.on_broker
+        for variable, reading in hosted.readings.items():
+            reported = report.holdings(reading.variable).get(variable) if report else None
+            try:
+                reading.inherit(reported, topic_is_silent=self._topics.evidence(variable) in silent)
+            except EvidenceError as error:
+                log.warning("ignored %s: %s", topic, error)

@@ -10,6 +10,7 @@ variables that have not reported.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 
@@ -45,8 +46,8 @@ class Watch:
         self._splitter = Splitter(PearlGraph(model)) if model else None
         self._neighbours: dict[str, Sequence[str]] = {}  # of each node that is known so far
         self._reports: dict[str, Report] = {}
-        self._held: dict[str, Sighting] = {}  # by the nodes
-        self._sent: dict[str, Sighting] = {}  # to them
+        self._held: dict[str, Sighting] = {}  # by variable: the evidence that its node has reported
+        self._sent: dict[str, Sighting] = {}  # by variable: the latest evidence on its topic
         self._rejected: dict[str, str] = {}  # why the latest payload for a variable is no evidence
         connection.on_fetched = self._on_fetched
         connection.follow({topics.layout: Follow(self._on_layout, is_always_retained=True)})
@@ -67,7 +68,7 @@ class Watch:
 
     @property
     def is_quiescent(self) -> bool:
-        return self.has_heard_from_all and not ([*self._waiting()] or any(self._stale()))
+        return self.has_heard_from_all and not (list(self._waiting()) or any(self._stale()))
 
     def answer(self, *, current: bool) -> Answer:
         """The beliefs as they stand. Unless the reports are known to be ``current``, it is incomplete."""
@@ -161,10 +162,9 @@ class Watch:
         """Forget what the broker no longer has, except evidence that it lost before the node had taken it."""
         if not is_new_session:
             return
-        for node in [
-            node for node in self._reports if self._topics.report(self._whole.layout, node) in silent
-        ]:
-            del self._reports[node]
+        for node in list(self._reports):
+            if self._topics.report(self._whole.layout, node) in silent:
+                del self._reports[node]
         for name, held in self._held.items():
             if self._topics.evidence(name) in silent and self._sent.get(name, held).text == held.text:
                 self._sent.pop(name, None)
@@ -176,11 +176,7 @@ class Watch:
         """The nodes that have not reported, have more to say, or lack their evidence."""
         for node in self._neighbours:
             report = self._reports.get(node)
-            if (
-                not report
-                or report.pending
-                or any(self._problem(*each) for each in self._holdings(node).items())
-            ):
+            if not report or report.pending or any(starmap(self._problem, self._holdings(node).items())):
                 yield node
 
     def _problem(self, name: str, held: Holding) -> str:

@@ -1,8 +1,8 @@
 """A hosted variable's evidence, kept in step with its topic.
 
-A broker that loses the topic must not take the evidence with it, but clearing the topic must. The node's
-last report tells the two apart: it says whether the topic had the evidence too, and a broker that has lost
-one has lost both.
+A topic can be empty for two reasons. If someone cleared it, the evidence is retracted. If the broker lost
+it, the evidence stays. The node's last report tells the two apart: a broker that lost the topic has lost the
+report too, so a report that says that the topic had the evidence shows that it was cleared.
 """
 
 import numpy as np

@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trio
 
@@ -25,6 +25,11 @@ _LOGIN = 15.0  # seconds
 Receiver = Callable[[str, bytes, bool], None]
 
 
+class Packet(NamedTuple):
+    size: int  #: roughly, in bytes
+    topic: str  #: the first that it names
+
+
 class Unreachable(BrokerError):
     """The broker cannot be reached, which may pass."""
 
@@ -32,9 +37,9 @@ class Unreachable(BrokerError):
 class HungUp(Unreachable):
     """The connection ended after the login."""
 
-    def __init__(self, broker: Broker, unanswered: list[tuple[int, str]]) -> None:
+    def __init__(self, broker: Broker, unanswered: list[Packet]) -> None:
         super().__init__(f"{broker} hung up")
-        self.unanswered = unanswered  #: the rough size and the first topic of each packet, oldest first
+        self.unanswered = unanswered  #: oldest first
 
 
 class Session:
@@ -43,7 +48,7 @@ class Session:
     def __init__(self, client: "Client", broker: Broker, on_message: Receiver) -> None:
         self._client = client
         self._broker = broker
-        self._unanswered: dict[int | None, tuple[int, str]] = {}  # by packet number
+        self._unanswered: dict[int | None, Packet] = {}  # by packet number
         self._refusals: dict[int | None, list[bool]] = {}
         self._answered = trio.lowlevel.ParkingLot()
         self.is_open = trio.Event()
@@ -53,11 +58,11 @@ class Session:
         def later(action: Callable[..., None], *arguments: object) -> None:
             token.run_sync_soon(post.send_nowait, partial(action, *arguments))
 
-        client.on_connect = lambda _, __, ___, reason, ____: later(self._connected, reason)
+        client.on_connect = lambda _client, _data, _flags, reason, *_: later(self._connected, reason)
         client.on_disconnect = lambda *_: later(self._disconnected)
-        client.on_subscribe = lambda _, __, packet, reasons, ___: later(self._subscribed, packet, reasons)
-        client.on_publish = lambda _, __, packet, *___: later(self._acknowledged, packet)
-        client.on_message = lambda _, __, m: later(on_message, m.topic, m.payload, m.retain)
+        client.on_subscribe = lambda _client, _data, packet, codes, *_: later(self._subscribed, packet, codes)
+        client.on_publish = lambda _client, _data, packet, *_: later(self._acknowledged, packet)
+        client.on_message = lambda _client, _data, m: later(on_message, m.topic, m.payload, m.retain)
         client.on_socket_open = _send_promptly
 
     async def subscribe(self, topics: Sequence[str]) -> list[str]:
@@ -66,7 +71,7 @@ class Session:
         for first in range(0, len(topics), _FILTERS):
             some = topics[first : first + _FILTERS]
             _, packet = self._client.subscribe([(topic, 1) for topic in some])
-            self._unanswered[packet] = sum(len(topic) + 3 for topic in some), some[0]
+            self._unanswered[packet] = Packet(sum(len(topic) + 3 for topic in some), some[0])
             packets[packet] = some
         await self._answers_to(list(packets))
         return [
@@ -79,8 +84,9 @@ class Session:
     async def publish(self, payloads: Mapping[str, bytes], *, retain: bool) -> None:
         packets: list[int | None] = []
         for topic, payload in payloads.items():
-            packets.append(self._client.publish(topic, payload, qos=1, retain=retain).mid)
-            self._unanswered[packets[-1]] = len(topic) + len(payload), topic
+            packet = self._client.publish(topic, payload, qos=1, retain=retain).mid
+            self._unanswered[packet] = Packet(len(topic) + len(payload), topic)
+            packets.append(packet)
         await self._answers_to(packets)
 
     async def handle_events(self) -> None:

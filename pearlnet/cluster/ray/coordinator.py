@@ -65,10 +65,10 @@ class Coordinator:
             setup = Setup(
                 part,
                 node_settings,
-                {name: programs[name] for name in part.names[: part.size] if name in programs},
-                bool(programs),
-                settings.max_rounds,
-                self.scripts[number] if self.scripts else None,
+                programs={name: programs[name] for name in part.names[: part.size] if name in programs},
+                has_own_programs=bool(programs),
+                max_rounds=settings.max_rounds,
+                script=self.scripts[number] if self.scripts else None,
                 heard=start[cells],
                 said=start[graph.route[cells]],
                 damping_memory=[],
@@ -93,8 +93,10 @@ class Coordinator:
         time: int | None = 0
         while time is not None:
             reports = self._advance(range(self.size), "run_freely", time)
-            due = [report.next_time for report in reports if report.next_time is not None]
-            time = 1 + max(report.time for report in reports) if self._with_mail() else min(due, default=None)
+            if self._with_mail():
+                time = 1 + max(report.time for report in reports)
+            else:
+                time = min((each.next_time for each in reports if each.next_time is not None), default=None)
 
     def delivered(self) -> Floats:
         """The graph's inboxes once every batch has been delivered. This is also a checkpoint."""

@@ -7,13 +7,14 @@ worker takes all the steps it can before one that may need another worker's news
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from ...graphs.graph import NO_PEER, Graph, Vertex
 from ...graphs.schedules import Turns
-from ...model.variables import Variable
+from ...node.own_tables import Labels
 from ...numerics.arrays import Floats, Ints, ranges, starts
 
 
@@ -52,9 +53,7 @@ class Part:
     tables: Tables
     table_at: Ints
     steps: float
-    variables: list[
-        list[tuple[str, tuple[str, ...]]]
-    ]  #: by vertex: the name and states of each that it holds
+    variables: list[list[Labels]]  #: by vertex: those that it holds
     rule: str
 
     @property
@@ -68,7 +67,7 @@ class Part:
         across = self.across.data[slot_at[vertex] : slot_at[vertex + 1]]
         spec = self.wiring.spec[spec_at[vertex] : spec_at[vertex + 1]]
         table = self._spread[self.table_at.data[vertex] :]
-        variables = [Variable(name, states, (), None) for name, states in self.variables[vertex]]
+        variables = [labels.variable() for labels in self.variables[vertex]]
         neighbours = [names[other] for other in across if other != NO_PEER]
         return Vertex(names[vertex], neighbours, spec, table, variables, self.rule)
 
@@ -100,15 +99,17 @@ def cut_part(graph: Graph, homes: Ints, number: int) -> Part:
         wiring.work,
     )
     return Part(
-        names,
-        dict(zip(names[len(own) :], homes[others].tolist(), strict=True)),
-        np.where(is_port, places[across], NO_PEER),
-        shape,
-        _tables_of(graph, own),
-        graph.table_at[own],
-        graph.interpreted_steps * len(own) / max(graph.size, 1),
-        [[(held.name, held.states) for held in graph.held_variables(vertex)] for vertex in own.tolist()],
-        graph.rule,
+        names=names,
+        homes=dict(zip(names[len(own) :], homes[others].tolist(), strict=True)),
+        across=np.where(is_port, places[across], NO_PEER),
+        wiring=shape,
+        tables=_tables_of(graph, own),
+        table_at=graph.table_at[own],
+        steps=graph.interpreted_steps * len(own) / max(graph.size, 1),
+        variables=[
+            [Labels(held.name, held.states) for held in graph.held_variables(v)] for v in own.tolist()
+        ],
+        rule=graph.rule,
     )
 
 
@@ -129,18 +130,19 @@ class Script(NamedTuple):
 
 def cut_scripts(graph: Graph, homes: Ints, parts: int, turns: Turns) -> list[Script]:
     """Share out a round, so that a message between parts is sent at least a stage before it is needed."""
-    raised: list[list[tuple[int, int]]] = [[] for _ in range(parts)]  # (after this step, this stage)
-    stages = [0] * parts
-    for step, crossings in groupby(_crossings(graph, homes, turns), lambda crossing: crossing[0]):
-        for receiver, stage in [(receiver, stages[sender] + 1) for _, sender, receiver in crossings]:
-            stages[receiver] = max(stages[receiver], stage)
-            raised[receiver].append((step, stages[receiver]))
+    heard_at: list[list[int]] = [[] for _ in range(parts)]  # by part: the steps at which it is sent news
+    stages = [[0] for _ in range(parts)]  # by part: its stage at first, and after each of those steps
+    for step, crossings in groupby(_crossings(graph, homes, turns), itemgetter(0)):
+        needed = [(receiver, stages[sender][-1] + 1) for _, sender, receiver in crossings]
+        for receiver, stage in needed:
+            heard_at[receiver].append(step)
+            stages[receiver].append(max(stages[receiver][-1], stage))
     scripts = []
     for number in range(parts):
         vertex, lo, hi, step_of = (column[homes[turns.vertex] == number] for column in turns)
-        after, reached = np.array(raised[number], np.int64).reshape(-1, 2).T
         own = Turns(np.flatnonzero(homes == number).searchsorted(vertex), lo, hi, step_of)
-        scripts.append(Script(own, np.append(0, reached)[after.searchsorted(np.unique(step_of))]))
+        news_before = np.searchsorted(heard_at[number], np.unique(step_of))
+        scripts.append(Script(own, np.array(stages[number], np.int64)[news_before]))
     return scripts
 
 

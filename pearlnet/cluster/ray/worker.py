@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, starmap
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 import numpy as np
@@ -32,7 +32,10 @@ from ...system.collector import collecting_rarely
 from .splitting import Part, Script
 
 _Moment = tuple[int, int]  # the round, and the step within it
-_Fields = tuple[str, str, str, bytes, int, int, int]  # of a Message; their names would double its size
+_Fields = tuple[
+    str, str, str, bytes, int, int, int
+]  # of a Message, up to its generation; names would double it
+_FIELDS = len(get_args(_Fields))
 _BATCH = msgspec.msgpack.Decoder(list[tuple[_Moment, list[_Fields]]])
 
 
@@ -92,11 +95,10 @@ class PartRun(Dispatch):
         self._stages: defaultdict[int, list[tuple[int, Step]]] = defaultdict(list)
         if script := setup.script:
             self.turns = iter(())
-            steps = zip(
-                np.unique(script.turns.step).tolist(), steps_of(script.turns, [*actors.values()]), strict=True
-            )
-            for stage, step in zip(script.stages.tolist(), steps, strict=True):
-                self._stages[stage].append(step)
+            numbers = np.unique(script.turns.step).tolist()
+            steps = steps_of(script.turns, list(actors.values()))
+            for stage, number, step in zip(script.stages.tolist(), numbers, steps, strict=True):
+                self._stages[stage].append((number, step))
         self._arrived: list[tuple[_Moment, int, list[_Fields]]] = []  # a heap
         self._arrivals = count()
         self._leaving: defaultdict[int, dict[_Moment, list[_Fields]]] = defaultdict(dict)
@@ -140,7 +142,7 @@ class PartRun(Dispatch):
                 local.append(message)
             else:
                 batch = self._leaving[self._homes[message.receiver]]
-                batch.setdefault(self._now, []).append(msgspec.structs.astuple(message)[:7])
+                batch.setdefault(self._now, []).append(msgspec.structs.astuple(message)[:_FIELDS])
         super().carry(actors, events, local)
 
     def _settle(self) -> Report:
