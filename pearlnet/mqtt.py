@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
+from numbers import Real
 from typing import Any, Unpack
 
 import trio
@@ -63,13 +64,19 @@ async def host(
         raise OptionError(f"{given[0]} goes with a network; nodes keep the options that they were made with")
     else:
         whole, nodes = _nodes_given(net)
-    await run_host(whole, nodes, run, broker or Broker(), program, record, task_status)
+    await run_host(whole, nodes, run, _checked(broker), program, record, task_status)
+
+
+def _checked(broker: Broker | None) -> Broker:
+    if not isinstance(broker, Broker | None):  # it is not quoted, since a URL may hold a password
+        raise OptionError(f"broker must be an mqtt.Broker(host, port), not a {type(broker).__name__}")
+    return broker or Broker()
 
 
 def _nodes_named(
     net: BaseNetwork, names: Iterable[Label] | None, program: Programs | None, options: Mapping[str, Any]
 ) -> tuple[Whole, list[Node]]:
-    if isinstance(names, str):
+    if isinstance(names, Label):
         raise OptionError(f"host takes a list of names, as in [{names!r}]")
     if names is None or not (names := list(names)):
         raise OptionError("there are no nodes to host; name some after the network")
@@ -134,7 +141,7 @@ class Observer:
 
     async def settle(self, *, timeout: float = math.inf) -> Result:  # noqa: ASYNC109 (a timeout still answers)
         """Wait for quiescence. After ``timeout`` seconds, the result is ``incomplete``."""
-        if not timeout > 0:
+        if not (isinstance(timeout, Real) and timeout > 0):
             raise OptionError(f"timeout must be a number of seconds above 0, not {timeout!r}")
         with trio.move_on_after(timeout) as waiting:
             await self._wait_for_quiescence()
@@ -173,7 +180,7 @@ async def open_observer(
     """
     whole, nodes = _whole_of(net)
     topics = Topics(run, whole.fingerprint)
-    connection = Connection(broker or Broker(), topics, is_host=False)
+    connection = Connection(_checked(broker), topics, is_host=False)
     question = ObserversQuestion(connection, topics, whole)
     watch = Watch(connection, topics, whole, frozen(net) if isinstance(net, BaseNetwork) else None)
     watch.follow_variables(variable for node in nodes for variable in node.vertex.variables)

@@ -5,6 +5,7 @@ up to its last whole line however its process ends, and the nodes of a process c
 one call of ``serve`` on a node, and has a random name. Nodes and messages are in their wire form, as base 64.
 """
 
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -136,7 +137,7 @@ def _prepare(path: Path, node: Node | None) -> None:
     """Refuse a file that holds anything else, and end the line that a killed process left unfinished."""
     with path.open("a+b") as file:
         file.seek(0)
-        if not (line := file.readline(_LONGEST_LINE)):
+        if not (line := file.readline(_LONGEST_LINE).removeprefix(codecs.BOM_UTF8)):
             return
         while opens_a_record(line) and not line.startswith(OPENING):  # it was cut short
             line = file.readline(_LONGEST_LINE)

@@ -6,11 +6,13 @@ blocked, only the latest message for each neighbour is kept.
 """
 
 import heapq
+import inspect
 import logging
 import math
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from numbers import Real
 
 import trio
 from msgspec.structs import replace
@@ -53,9 +55,25 @@ async def serve(
     """
     require_trio("serve", "call the node's own start, receive and tick")
     check_settings(TASKS, {"program": program})
+    _check_arguments(node, interval, on_change, on_reject)
     with open_record(record, node) as file:
+        if not (hasattr(receive_channel, "receive") and hasattr(send_channel, "send")):
+            raise OptionError("after the node, serve takes a channel to receive from and then one to send on")
         server = Server(node, program_for(node, program), interval, on_change, record=file)
         await server.run(receive_channel, send_channel, on_reject, task_status)
+
+
+def _check_arguments(node: object, interval: object, on_change: object, on_reject: object) -> None:
+    if not isinstance(node, Node):
+        raise OptionError(f"serve takes one node, such as net.node(name) gives, not {node!r:.60}")
+    if not (isinstance(interval, Real) and 0 <= float(interval) < math.inf):
+        raise OptionError(f"interval must be a number of seconds from 0, not {interval!r}")
+    hooks = (
+        {"on_reject": on_reject} if on_change is None else {"on_change": on_change, "on_reject": on_reject}
+    )
+    for name, hook in hooks.items():
+        if not callable(hook) or inspect.iscoroutinefunction(hook):
+            raise OptionError(f"{name} must be a plain function, not async, but it is {hook!r:.60}")
 
 
 class Server:
@@ -70,8 +88,6 @@ class Server:
         on_event: Callable[[Event], object] | None = None,
         record: RecordFile | None = None,
     ) -> None:
-        if not 0 <= interval < math.inf:
-            raise OptionError(f"interval must be a number of seconds from 0, not {interval!r}")
         if node.listener:
             raise OptionError(f"{node.name} is already being served")
         self.node = node

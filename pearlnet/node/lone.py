@@ -60,7 +60,8 @@ def timing_of(settings: Settings, *, repeats: bool) -> NodeSettings:
     """When a lone node speaks: once to each neighbour, or until its messages settle."""
     if not repeats:
         return NodeSettings(BY_PEARLS_RULE)
-    return NodeSettings(ASYNCHRONOUSLY, settings.weight, float(settings.tol), int(settings.max_rounds))
+    rounds = min(int(settings.max_rounds), 2**63 - 1)  # a larger number could not be saved
+    return NodeSettings(ASYNCHRONOUSLY, settings.weight, float(settings.tol), rounds)
 
 
 class Splitter:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import MessageError
+from ..model.labels import Label, spell
 from ..numerics.arrays import Floats
 from ..numerics.packing import LOG_TIMES_PACKED, logs_of, pack, unpack
 
@@ -70,8 +71,8 @@ class Message(msgspec.Struct, frozen=True, gc=False, eq=False):
     @classmethod
     def from_values(
         cls,
-        sender: str,
-        receiver: str,
+        sender: Label,
+        receiver: Label,
         kind: str,
         values: ArrayLike,
         *,
@@ -80,7 +81,8 @@ class Message(msgspec.Struct, frozen=True, gc=False, eq=False):
         generation: int = 0,
     ) -> Self:
         """A message of your own, from a weight for each state. Give each a higher ``sequence``."""
-        message = cls(sender, receiver, kind, _normalised(values), epoch, sequence, generation)
+        counters = map(plain_int, (epoch, sequence, generation))
+        message = cls(spell(sender), spell(receiver), spell(kind), _normalised(values), *counters)
         message.check()
         return message
 
@@ -147,6 +149,11 @@ def _normalised(values: ArrayLike) -> bytes:
 def is_counter(value: object) -> bool:
     """Whether this can be an epoch, a sequence number or a generation."""
     return type(value) is int and 0 <= value < 2**63
+
+
+def plain_int(value: int) -> int:
+    """NumPy's integers as Python's, which alone can go on the wire. Anything else is left as it is."""
+    return int(value) if isinstance(value, np.integer) else value
 
 
 def check_packed(values: Floats, what: str) -> Floats:

@@ -29,7 +29,7 @@ from . import local
 from .events import EVIDENCE, FORGET, MAIL, RESET, START, TABLE, TIMER, TURN, Event, NewTable
 from .kernel import EXACTLY, IF_UNSETTLED, IN_TURN, work_out
 from .mailbox import Mailbox, Port, are_side_by_side
-from .message import Message, is_counter
+from .message import Message, is_counter, plain_int
 from .own_tables import new_table
 from .state import NodeState
 from .zeros import Zeros
@@ -264,6 +264,7 @@ class Node(NodeState):
 
     def restart(self, epoch: int) -> list[Message]:
         """Forget every message and start again, in an epoch above any that this node has ever had."""
+        epoch = plain_int(epoch)
         if not (is_counter(epoch) and epoch > self.epoch):
             raise OptionError(
                 f"{self.name}: the epoch must be a whole number above {self.epoch}, not {epoch!r}"

@@ -13,6 +13,8 @@ from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from ..errors import OptionError, listing
 from ..graphs.graph import Graph
 from ..model.labels import Label
@@ -239,7 +241,7 @@ class Faults:
 
 def _whole_ticks(given: object) -> list[int]:
     """The delays that a link model gave, each rounded up to the next tick."""
-    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+    if np.iterable(given) and not isinstance(given, str | bytes):
         delays = given = list(given)
         if all(isinstance(delay, int | Real) and 0 <= float(delay) < math.inf for delay in delays):
             return [max(math.ceil(delay), 1) for delay in delays]

@@ -122,6 +122,8 @@ async def test_another_client_can_send_evidence_and_bad_payloads_are_survived(se
     scope = await start_host(nursery, server, net, ["Temp"])
     await start_host(nursery, server, net, ["Flu", "Myalgia", "Pneumonia", "Fever"])
     async with mqtt.open_observer(net, run="test", broker=server.broker) as observer:
+        server.send(f"{prefix}/evidence/Temp", "\ufefflow\r\n")  # a file that was saved on Windows
+        assert_exact(await observer.settle(timeout=LONG), net, {"Temp": "low"})
         server.send(f"{prefix}/evidence/Temp", "high\n")
         assert_exact(await observer.settle(timeout=LONG), net, HIGH)
         wrong_size = pn.Message.from_values("Temp", "Fever", "lambda", [1, 2, 3], sequence=1, epoch=2**62)
@@ -241,3 +243,18 @@ async def test_programs_of_ones_own_are_judged_by_what_they_send(server, nursery
         assert_exact(result, net, HIGH, "converged" if options else "exact", 1e-10)
     else:
         assert result.status == status
+
+
+async def test_arguments_of_the_wrong_type_are_refused_in_words(server):
+    net = pn.examples.rain()
+    with pytest.raises(pn.OptionError, match=r"must be an mqtt\.Broker"):
+        await mqtt.host(net, ["Rain"], run="test", broker=server.broker.address)
+    with pytest.raises(pn.OptionError, match=r"list of names, as in \[3\]"):
+        await mqtt.host(net, 3, run="test", broker=server.broker)
+    with pytest.raises(pn.OptionError, match="must be text"):
+        mqtt.Broker(username="ann", password=1234)
+    with pytest.raises(pn.OptionError, match="by its path, not a bool"):
+        mqtt.Broker(ca_file=True)
+    async with mqtt.open_observer(net, run="test", broker=server.broker) as observer:
+        with pytest.raises(pn.OptionError, match="timeout must be a number"):
+            await observer.settle(timeout=None)

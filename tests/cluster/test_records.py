@@ -1,5 +1,6 @@
 """Records of served nodes, merged into a log."""
 
+import codecs
 import random
 from contextlib import asynccontextmanager
 from functools import partial
@@ -202,3 +203,19 @@ async def test_replay_takes_records(tmp_path, autojump_clock):
     assert replay(["replay", *map(str, run.files), "--save-log", str(tmp_path / "all.jsonl")]).exit_code == 0
     assert pn.Log.load(tmp_path / "all.jsonl") == log
     assert "is also an input" in replay(["replay", *map(str, run.files), "-o", str(run.files[2])]).output
+
+
+async def test_a_record_that_an_editor_has_saved_can_be_added_to(tmp_path, autojump_clock):
+    async with serving(tmp_path, pn.examples.rain().nodes()) as run:
+        await trio.sleep(1)
+    for path in run.files:
+        path.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n").rstrip())
+    nodes = pn.examples.rain().nodes()
+    for node in nodes.values():
+        node.restart(1)
+    nodes["Wet"].observe("yes")
+    async with serving(tmp_path, nodes) as run:
+        await trio.sleep(1)
+    log = pn.Log.merge(run.files)
+    assert log.status == "exact"
+    assert [entry for entry in log if entry.sender == "Wet"][-1].values[0] == pytest.approx(0.9 / 1.1)

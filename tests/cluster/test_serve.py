@@ -86,3 +86,23 @@ async def test_an_error_is_raised_bare_and_a_return_ends_the_serving():
         await pn.serve(node, receive, send, program=programs.failing)
     await pn.serve(node, receive, send, program=programs.quitter)
     assert node.listener is None
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"node": "Rain"}, "takes one node"),
+        ({"receive_channel": trio.open_memory_channel(0)[0]}, "a channel to receive from and then"),
+        ({"send_channel": trio.open_memory_channel(0)[1]}, "a channel to receive from and then"),
+        ({"interval": None}, "number of seconds"),
+        ({"interval": -1}, "number of seconds"),
+        ({"on_change": trio.sleep}, "on_change must be a plain function"),
+        ({"on_reject": None}, "on_reject must be a plain function"),
+    ],
+)
+async def test_a_wrong_argument_is_refused_before_the_node_is_served(change, words):
+    node = pn.examples.rain().node("Rain")
+    send, receive = trio.open_memory_channel(0)
+    with pytest.raises(pn.OptionError, match=words):
+        await pn.serve(**{"node": node, "receive_channel": receive, "send_channel": send} | change)
+    assert node.listener is None

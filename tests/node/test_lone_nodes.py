@@ -290,3 +290,19 @@ def test_loopy_hubs_do_not_fire_for_every_message(monkeypatch):
     assert not any(node.pending for node in nodes.values())
     assert firings.count("A") < 200
     assert nodes["A"].belief[YN[0]] == pytest.approx(pn.infer(net, evidence)["A"][YN[0]], abs=1e-6)
+
+
+def test_numpys_numbers_and_text_serve_as_counters_and_names():
+    one = np.int64(1)
+    given = pn.Message.from_values(
+        np.str_("Wet"), 0, np.str_("lambda"), [3, 1], sequence=one, epoch=one, generation=one
+    )
+    plain = pn.Message.from_values("Wet", "0", "lambda", [3, 1], sequence=1, epoch=1, generation=1)
+    assert given.to_bytes() == plain.to_bytes()
+    [message] = pn.examples.rain().node("Wet").restart(np.int64(7))
+    assert pn.Message.from_bytes(message.to_bytes()).epoch == 7
+
+
+def test_a_node_with_rounds_beyond_counting_can_be_saved():
+    wet = pn.examples.rain().node("Wet", method="loopy", max_rounds=10**30)
+    assert pn.Node.from_bytes(wet.to_bytes()).settings == wet.settings

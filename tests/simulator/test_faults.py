@@ -307,6 +307,7 @@ def test_new_evidence_resumes_a_run_that_had_used_its_rounds():
         (lambda: pn.Links(delay=(5, 1)), "shortest, longest"),
         (lambda: pn.Links(delay=0.5), "whole number"),
         (lambda: pn.Links(resend="no"), "True or False"),
+        (lambda: pn.Links(model=lambda *_: np.array(3)), "must return a list of delays"),
         (lambda: pn.Links(edges={"Flu": pn.Links()}), "pairs of names"),
         (lambda: pn.Links(edges={("Flu", "Temp"): pn.Links()}), "neighbours of Flu are Fever, Myalgia"),
         (lambda: pn.Links(script=pn.Crash("Flu")), "a list of Crash, Partition and Observe"),

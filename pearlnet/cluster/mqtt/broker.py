@@ -1,5 +1,6 @@
 """Where a broker is, and how to log in."""
 
+import os
 import ssl
 from dataclasses import KW_ONLY, dataclass, field
 
@@ -39,6 +40,13 @@ class Broker:
             raise OptionError(f"give the broker's port apart from its host, not as {self.host!r}")
         if self.port is not None and not (type(self.port) is int and 0 < self.port < 2**16):
             raise OptionError(f"a broker's port must be from 1 to 65535, not {self.port!r}")
+        if not (isinstance(self.username, str | None) and isinstance(self.password, str | bytes | None)):
+            raise OptionError("the user name and the password for a broker must be text")
+        for file in (self.ca_file, self.cert_file, self.key_file):
+            if not isinstance(file, str | os.PathLike | None):
+                raise OptionError(
+                    f"a certificate or key for a broker is given by its path, not a {type(file).__name__}"
+                )
         if self.password is not None and self.username is None:
             raise OptionError("a password for the broker needs a user name")
         if self.key_file and not self.cert_file:

@@ -98,7 +98,7 @@ def read_evidence(variable: Variable, payload: bytes) -> Sighting:
     """Undo ``write_evidence``. A sensor may also send a bare label. Nothing, or null, retracts."""
     if len(payload) > _MOST_EVIDENCE:
         raise EvidenceError(f"{variable.name}: evidence of {len(payload):,} bytes is too large")
-    text = payload.decode(errors="replace").strip() or NO_EVIDENCE
+    text = payload.decode("utf-8-sig", errors="replace").strip() or NO_EVIDENCE
     try:
         document = text if text in variable.states and text != NO_EVIDENCE else msgspec.json.decode(text)
     except (ValueError, RecursionError):
