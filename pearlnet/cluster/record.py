@@ -2,9 +2,10 @@
 
 Each line is appended by one system call, and a message is written down before it leaves. So a file is good
 up to its last whole line however its process ends, and the nodes of a process can share it. A *life* is
-one spell of serving a node, and has a random name. Nodes and messages are in their wire form, as base 64.
+one call of ``serve`` on a node, and has a random name. Nodes and messages are in their wire form, as base 64.
 """
 
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -114,7 +115,7 @@ class Recorder:
 
 @contextmanager
 def open_record(path: FilePath | None, node: Node | None) -> Iterator[RecordFile | None]:
-    """Open a record for this node and its fellows, keeping whatever it holds. With no path, there is none."""
+    """Open a record of this node's network, keeping whatever it holds. With no path, there is none."""
     if path is None:
         yield None
         return
@@ -136,7 +137,7 @@ def _prepare(path: Path, node: Node | None) -> None:
     """Refuse a file that holds anything else, and end the line that a killed process left unfinished."""
     with path.open("a+b") as file:
         file.seek(0)
-        if not (line := file.readline(_LONGEST_LINE)):
+        if not (line := file.readline(_LONGEST_LINE).removeprefix(codecs.BOM_UTF8)):
             return
         while opens_a_record(line) and not line.startswith(OPENING):  # it was cut short
             line = file.readline(_LONGEST_LINE)
