@@ -27,17 +27,22 @@ def bnlearn(only: list[str] | None = None) -> Iterator[tuple[str, pn.Network, li
 
 
 def best_time(
-    action: Callable, prepare: Callable | None = None, *, budget: float = 0.4, warm_up: bool = True
+    action: Callable,
+    prepare: Callable | None = None,
+    *,
+    budget: float = 0.4,
+    patience: float = 10,
+    warm_up: bool = True,
 ):
     """The least time of as many calls as fit the budget, and the last outcome.
 
-    There are at least three calls, unless they take ten budgets. ``prepare`` makes each call's
-    argument, and is not timed.
+    There are at least three calls, unless they take ``patience`` times the budget. ``prepare`` makes each
+    call's argument, and is not timed.
     """
     if warm_up:
         action(*([prepare()] if prepare else []))
     times, began = [], clock()
-    while not times or clock() - began < (budget if len(times) >= 3 else 10 * budget):
+    while not times or clock() - began < (budget if len(times) >= 3 else patience * budget):
         arguments = [prepare()] if prepare else []
         start = clock()
         outcome = action(*arguments)

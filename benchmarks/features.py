@@ -3,6 +3,7 @@
 The job is ten times as large, so growth should be near 10, plus what outgrowing the cache costs.
 """
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -62,7 +63,8 @@ def measure() -> list[dict]:
             given = Inputs(size, Path(folder))
             for group in GROUPS:
                 for feature, call in group(given).items():
-                    times.setdefault(feature, []).append(best_time(call, budget=0.05)[0])
+                    seconds, _ = best_time(call, budget=0.05, patience=math.inf)  # three calls at either size
+                    times.setdefault(feature, []).append(seconds)
             for name, arguments in commands(given).items():
                 times.setdefault(f"`pearlnet {name}`", []).append(command_time(arguments, given.folder))
     return [{"feature": name, "usual": a, "ten times": b, "growth": b / a} for name, (a, b) in times.items()]

@@ -20,6 +20,7 @@ SECTIONS = [
     "tasks",
     "exact",
     "large",
+    "generated",
     "in_parts",
     "batches",
     "loading",
@@ -32,7 +33,8 @@ SECTIONS = [
     "live_page",
     "codes_and_images",
 ]
-ON_ALL_CORES = ["large", "scale", "ray_workers", "live_page"]  # these confine themselves where they should
+#: These confine themselves where they should.
+ON_ALL_CORES = ["large", "generated", "scale", "ray_workers", "live_page"]
 SECONDS = [
     "ours",
     "on all cores",
@@ -52,13 +54,9 @@ def shown(column: str, value: object) -> str:
     if column in SECONDS:
         scale, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "µs")
         return f"{value * scale:.3g} {unit}"
-    return (
-        f"{value:.3g}"
-        if isinstance(value, float) and value < 1000
-        else f"{value:,.0f}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, float):
+        return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+    return str(value)
 
 
 def report(rows: list[dict]) -> None:
@@ -72,7 +70,8 @@ def report(rows: list[dict]) -> None:
     for row in rows if "peer" in rows[0] else ():
         groups.setdefault(row.get("schedule") or row.get("job", "All"), []).append(row)
     for name, group in groups.items():
-        worst, mean = min(group, key=lambda row: row["ratio"]), geometric_mean(row["ratio"] for row in group)
+        worst = min(group, key=lambda row: row["ratio"])
+        mean = geometric_mean(row["ratio"] for row in group)
         print(f"\n{name}: geometric mean {mean:.3g}x, worst {worst['ratio']:.3g}x ({worst['network']})")
 
 

@@ -13,11 +13,11 @@ from ..errors import OptionError
 from ..methods.planning import plan
 from ..model.evidence import Evidence, Findings, Observation, check_evidence, check_observation
 from ..model.frozen import Model
-from ..model.gates import GateDefinition
 from ..model.labels import Label
 from ..model.network import BaseNetwork, frozen
 from ..model.separation import Names
 from ..model.tables import Table
+from ..model.variables import GateDefinition
 from ..node.message import Message
 from ..node.tables import checked_for
 from ..options import TASKS, PropagateOptions, Settings, check_settings

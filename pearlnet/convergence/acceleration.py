@@ -25,7 +25,7 @@ _PATIENCE = 100  # sweeps in which the mixing of plain sweeps must make progress
 _OUTER_PATIENCE = 40  # the same for the double loop, in its outer steps
 _DESCENT = 40  # outer steps without mixing, times the number of the attempt
 _SHAKE = 0.3
-_FRESH_START = 0.9  # as a shake; from nearly level messages the double loop settles far sooner
+_FRESH_START = 0.9  # as a shake; from nearly uniform messages the double loop settles far sooner
 
 
 def is_slow(residuals: Sequence[float]) -> bool:
@@ -45,7 +45,8 @@ class Sweeps(Loop):
         wiring = graph.wiring
         ports = graph.ports
         rank = np.argsort(wiring.walk) + 1
-        here, there = rank[wiring.owner[ports]], rank[wiring.owner[wiring.peer[ports]]]
+        here = rank[wiring.owner[ports]]
+        there = rank[wiring.owner[wiring.peer[ports]]]
         when = np.where(there < here, -here, here)
         lo = np.flatnonzero(np.diff(when, prepend=0))  # a turn is a run of ports that send at one time
         order = np.argsort(when[lo], kind="stable")

@@ -44,7 +44,7 @@ class DoubleLoop:
         self._graph = graph
         self._pace = pace
         self._site = Site.of(graph, inboxes)
-        self._anchors = np.ones(graph.cells)  # level, at first
+        self._anchors = np.ones(graph.cells)  # uniform, at first
         rank = np.argsort(wiring.walk)[wiring.owner]  # by slot
         edges = ports[rank[ports] < rank[wiring.peer[ports]]]
         edges = edges[np.argsort(rank[edges], kind="stable")]

@@ -17,8 +17,9 @@ from .tracking import Tracker
 
 _FIRST_LOOK = 16  # rounds before the first look for a cycle; then at each doubling, and at the end
 _LONGEST_PERIOD = 64
-_SURE_CYCLE = 1e-9  # of the swing. A cycle that shrinks this slowly would never converge, so stop.
-_LIKELY_CYCLE = 1e-3  # the same, for naming a run that has used all its rounds anyway
+# How closely the messages must come back, as a share of how far they swing, to count as a cycle:
+_SURE_CYCLE = 1e-9  # to stop a run early, since a cycle that shrinks this slowly would never converge
+_LIKELY_CYCLE = 1e-3  # to call a run "oscillating" once it has used all its rounds
 _NOISE = 1e-12  # a residual this small is rounding, even if it repeats
 _BLOCK = 2**16
 _STEPS_PER_BURST = 2e8  # between bursts, progress is reported and Ctrl-C is heard
@@ -38,24 +39,30 @@ def starting_inboxes(graph: Graph, settings: Settings, findings: Findings) -> Fl
         messages = np.random.default_rng([settings.seed, 1]).exponential(size=graph.cells) + LOOPY_FLOOR
         messages /= np.repeat(np.add.reduceat(messages, wiring.cell_at[:-1]), sizes)
     else:
-        earlier = start.graph and start.graph.wiring
-        same = (
-            earlier
-            and np.array_equal(earlier.cell_at, wiring.cell_at)
-            and np.array_equal(earlier.peer, wiring.peer)
-        )
-        if not same or start.readout.inboxes is None:
-            raise OptionError(
-                "start must be the result of an iterative run on a graph of the same shape "
-                "(a join graph depends on the evidence, unless an Engine planned it)"
-            )
-        messages = start.readout.inboxes[: graph.cells]
-        if start.model is not graph.model or not np.array_equal(
-            all_weights(graph.model, start.readout.findings)[0], weights
-        ):
-            messages = np.maximum(messages, LOOPY_FLOOR)  # a zero that circles a loop would outlive its cause
+        messages = _last_messages(start, graph, weights)
     np.copyto(inboxes[: graph.cells], messages, where=ports)
     return inboxes
+
+
+def _last_messages(earlier: Answer, graph: Graph, weights: Floats) -> Floats:
+    """Those of an earlier run, as a start for one on this graph and with these weights for its evidence."""
+    if not (earlier.graph and _have_one_shape(earlier.graph, graph)) or earlier.readout.inboxes is None:
+        raise OptionError(
+            "start must be the result of an iterative run on a graph of the same shape "
+            "(a join graph depends on the evidence, unless an Engine planned it)"
+        )
+    messages = earlier.readout.inboxes[: graph.cells]
+    if earlier.model is graph.model:
+        earlier_weights, _ = all_weights(graph.model, earlier.readout.findings)
+        if np.array_equal(earlier_weights, weights):
+            return messages
+    # The old tables or evidence may have made zeros, which a loop would pass round for ever.
+    return np.maximum(messages, LOOPY_FLOOR)
+
+
+def _have_one_shape(one: Graph, other: Graph) -> bool:
+    same_slots = np.array_equal(one.wiring.cell_at, other.wiring.cell_at)
+    return same_slots and np.array_equal(one.wiring.peer, other.wiring.peer)
 
 
 class Convergence:

@@ -12,8 +12,8 @@ import numpy as np
 from ..api.network import Network
 from ..errors import FormatError, PearlnetError, TooLarge, hint
 from ..model.frozen import Position
-from ..model.gates import GateDefinition
 from ..model.tables import SMALL_TABLE, Checked, checked_together
+from ..model.variables import GateDefinition
 from ..numerics.arrays import Floats
 from .limits import Allowance
 from .tokens import numbers

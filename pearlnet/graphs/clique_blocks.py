@@ -1,6 +1,7 @@
 """Planning how the clique rule visits one cluster: its blocks, and where they lie in its operands."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -65,26 +66,22 @@ def spec_room(cards: Ints, variables: Ints, operands: int) -> int:
     return int(AT + 1 + RECORDS + operands * (2 * RECORD + places + offsets + grid_room(block, most)))
 
 
-def write_tail(
-    spec: Ints,
-    cards: Ints,
-    fixed: Ints,
-    variables: Ints,
-    axis_of: Ints,
-    over_at: Ints,
-    over: Ints,
-    tables: Ints,
-    family_at: Ints,
-    family: Ints,
-    table_at: Ints,
-) -> int:
-    """Complete the spec of a cluster of ``variables``, and return its length.
+class Holdings(NamedTuple):
+    """What a cluster multiplies: its slots, each ``over`` some variables, and some families' tables."""
 
-    Its slots range ``over`` some of them, and it holds the ``tables`` of some families.
-    """
+    over_at: Ints  #: by slot of this cluster
+    over: Ints
+    tables: Ints  #: the families that it holds
+    family_at: Ints  #: by family: where its variables start in ``family``
+    family: Ints
+    table_at: Ints
+
+
+def write_tail(spec: Ints, cards: Ints, fixed: Ints, variables: Ints, held: Holdings, axis_of: Ints) -> int:
+    """Complete the spec of a cluster of ``variables``, and return its length. ``axis_of`` is overwritten."""
     axes = len(variables)
     slots = int(spec[SLOTS])
-    operands = slots + len(tables)
+    operands = slots + len(held.tables)
     # The states of each axis; each factor's axes; each operand's strides and first offset; room to work.
     memory = np.zeros(axes + 2 * operands + operands * (axes + 1) + operands + 2 * axes, np.int64)
     states = ints(memory)
@@ -96,12 +93,12 @@ def write_tail(
     for j in range(operands):
         row = strides[j * (axes + 1) :]
         if j < slots:
-            own = over[over_at[j] : over_at[j + 1]]
+            own = held.over[held.over_at[j] : held.over_at[j + 1]]
             row[axes] = spec[AT + j]
         else:
-            f = tables[j - slots]
-            own = family[family_at[f] : family_at[f + 1]]
-            row[axes] = table_at[f]
+            f = held.tables[j - slots]
+            own = held.family[held.family_at[f] : held.family_at[f + 1]]
+            row[axes] = held.table_at[f]
         scopes[j] = _find_strides(row, axes, ints(own), len(own), ints(cards), ints(fixed), ints(axis_of))
     return _lay_out(ints(spec), memory, axes, operands)
 

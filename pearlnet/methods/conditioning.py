@@ -40,7 +40,8 @@ class CutsetSolver:
         #: By variable of the cutset: the variables of the polytree that take its state.
         self.copies: dict[int, list[int]] = {v: [] for v in self.cutset}
         for copy, v in enumerate(origins):
-            self.copies.get(v, []).append(copy)
+            if v in self.copies:
+                self.copies[v].append(copy)
 
     def solve(self, findings: Findings) -> Answer:
         model = self.model
@@ -48,7 +49,8 @@ class CutsetSolver:
         cases = Instantiations(model, self.cutset, findings, self.settings.progress)
         answer = Answer(model, "cutset", Status.EXACT, Readout(findings, np.empty(0), None), self.graph)
         mixture = Mixture(cases, cut.state_at[-1])
-        (self._on_tasks if self.settings.runtime == TASKS else self._compiled)(cases, mixture, answer)
+        run = self._on_tasks if self.settings.runtime == TASKS else self._compiled
+        run(cases, mixture, answer)
         own_states = ranges(np.array(cut.state_at, np.int64)[self.own], np.array(model.cards, np.int64))
         mixture.complete(answer, own_states)
         return answer
@@ -103,6 +105,7 @@ class CutsetSolver:
         answer.messages = simulator.messages
         answer.details = simulator.traffic.report()
         answer.recording = simulator.recorder and simulator.recorder.so_far()
+        simulator.close()
 
     def _refuse_hopeless(self, counts: list[int]) -> None:
         on_tasks = self.settings.runtime == TASKS

@@ -3,7 +3,6 @@
 import itertools
 import math
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
@@ -17,19 +16,11 @@ from ..numerics.arrays import Floats, Ints
 from .labelled import as_mapping
 from .labels import Label, spell, state_index
 from .tables import Table, conditional_table
-from .variables import MAX_EXPANDED, MAX_WORKING, Gate, Variable
+from .variables import MAX_EXPANDED, MAX_WORKING, Gate, GateDefinition, Variable
 
 _ACTIVE_WORDS = {"yes", "y", "true", "t", "1", "on", "present"}
 _ODD_WORDS = {*_ACTIVE_WORDS, "odd"}
 _MAX_FUNCTION_CALLS = 2**20
-
-
-class GateDefinition(ABC):
-    """A gate before it meets its variable."""
-
-    @abstractmethod
-    def bind(self, name: str, states: Sequence[str], parents: Sequence[Variable]) -> Gate | Floats:
-        """Check the gate against its variable and parents, and give its numbers."""
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,11 @@ from ..numerics.arrays import Floats
 from ..system.collector import collecting_rarely
 from ..system.memory import memory_size, shortfall
 from .frozen import Model, Position
-from .gates import GateDefinition
 from .labelled import is_bare
 from .labels import Label, spell, spell_distinct
 from .parts import Definition, family_of, forced, number_of
 from .tables import Checked, Table, conditional_table, potential_table
-from .variables import Gate, Potential, Variable
+from .variables import Gate, GateDefinition, Potential, Variable
 
 MAX_VARIABLES = 2**23  # that a builder or generator makes: about 4 GB
 MAX_ENTRIES = 2**28  # in all their tables: 2 GB

@@ -8,11 +8,10 @@ import numpy as np
 
 from ..errors import ModelError, UnknownName, hint
 from .frozen import Model
-from .gates import GateDefinition
 from .labelled import as_mapping
 from .labels import Label, is_blank, spell
 from .tables import Table, conditional_table, potential_table
-from .variables import Gate, Potential, Variable
+from .variables import Gate, GateDefinition, Potential, Variable
 
 #: A variable or a factor, with its table.
 Definition = Variable | Potential

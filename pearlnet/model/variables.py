@@ -1,6 +1,7 @@
 """The checked, read-only parts of a network."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -149,6 +150,14 @@ class Variable:
                 f"which has more than {MAX_EXPANDED:,} entries"
             )
         return self.cpt.fold(len(self.parents))
+
+
+class GateDefinition(ABC):
+    """A gate before it meets its variable."""
+
+    @abstractmethod
+    def bind(self, name: str, states: Sequence[str], parents: Sequence[Variable]) -> Gate | Floats:
+        """Check the gate against its variable and parents, and give its numbers."""
 
 
 @lru_cache

@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 
 from ..errors import MessageError
-from ..graphs.clique_blocks import FREE, spec_room, write_tail
+from ..graphs.clique_blocks import FREE, Holdings, spec_room, write_tail
 from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Vertex
 from ..numerics import jit
-from ..numerics.arrays import Floats, Ints, starts
+from ..numerics.arrays import Floats, Ints, starts_of
 from ..rules.spec import CLIQUE, FIRST_CHILD, FIRST_PARENT, write_header
 from .own_tables import Labels
 from .place import Count
@@ -108,17 +108,8 @@ def cluster_vertex(name: str, cluster: Cluster, table: Floats) -> Vertex:
     spec = np.zeros(room, np.int64)
     write_header(spec, CLIQUE, evidence_slots, len(cluster.parents), np.array(sizes, np.int64))
     fixed = np.where(cards > 1, FREE, 0).astype(np.int64)
-    length = _write_tail.run(
-        spec,
-        cards,
-        fixed,
-        np.flatnonzero(cards > 1),
-        np.zeros(len(cards), np.int64),
-        *_flatten(slots),
-        np.arange(len(tables)),
-        *_flatten(tables),
-        starts(np.array(table_sizes, np.int64)),
-    )
+    holdings = Holdings(*_flatten(slots), np.arange(len(tables)), *_flatten(tables), starts_of(table_sizes))
+    length = _write_tail.run(spec, cards, fixed, np.flatnonzero(cards > 1), holdings, np.zeros_like(cards))
     variables = [cluster.variables[v].variable() for v in cluster.holds]
     neighbours = [separator.neighbour for separator in separators]
     return Vertex(name, neighbours, spec[:length].copy(), table, variables)
@@ -145,5 +136,4 @@ def _check_scopes(what: str, cluster: Cluster, scopes: list[Scope]) -> None:
 
 
 def _flatten(scopes: list[Scope]) -> tuple[Ints, Ints]:
-    lengths = np.array([len(scope) for scope in scopes], np.int64)
-    return starts(lengths), np.array([v for scope in scopes for v in scope], np.int64)
+    return starts_of(map(len, scopes)), np.array([v for scope in scopes for v in scope], np.int64)

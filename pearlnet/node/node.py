@@ -19,9 +19,9 @@ import numpy as np
 from ..errors import OptionError
 from ..graphs.graph import Vertex
 from ..model.evidence import Observation, check_observation, weights_of
-from ..model.gates import GateDefinition
 from ..model.labels import Label
 from ..model.tables import Table
+from ..model.variables import GateDefinition
 from ..numerics.arrays import Floats
 from ..rules.choice import under
 from ..rules.damping import ADAPTIVE

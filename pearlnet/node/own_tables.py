@@ -10,11 +10,10 @@ from ..errors import MessageError, ModelError
 from ..graphs.graph import Graph, Vertex
 from ..graphs.pearl_graph import PearlGraph
 from ..model.frozen import Model
-from ..model.gates import GateDefinition
 from ..model.labels import Label
 from ..model.parts import Definition, Family, family_of
 from ..model.tables import Table
-from ..model.variables import Variable
+from ..model.variables import GateDefinition, Variable
 from ..numerics.arrays import Floats
 from ..rules.pearl import reserve_scratch
 from ..rules.spec import AT, CLIQUE, RULE, SLOTS

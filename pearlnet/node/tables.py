@@ -7,11 +7,10 @@ from ..graphs.clusters import ClusterGraph
 from ..graphs.graph import Graph
 from ..graphs.pearl_graph import PearlGraph
 from ..model.frozen import Model
-from ..model.gates import GateDefinition
 from ..model.labels import Label
 from ..model.parts import Definition, chain_of, family_of, number_of, redefined
 from ..model.tables import Table
-from ..model.variables import Gate, Variable
+from ..model.variables import Gate, GateDefinition, Variable
 from ..numerics.arrays import Floats
 from ..rules.choice import SUM_PRODUCT
 

@@ -11,7 +11,7 @@ from ..errors import TooLarge
 from ..graphs.clique_blocks import FREE
 from ..graphs.junction.given_order import elimination_from
 from ..graphs.junction.junction_tree import join_cliques
-from ..graphs.junction.ordering import HOPELESS
+from ..graphs.junction.min_fill import HOPELESS
 from ..model.frozen import Model
 from ..model.labels import Label
 from ..model.network import BaseNetwork, frozen

@@ -235,3 +235,10 @@ def test_barren_variables_matter_to_another_rule():
 def test_what_plans_for_any_query_says_why_it_takes_no_targets(planner):
     with pytest.raises(pn.OptionError, match="only infer and propagate take targets"):
         planner(pn.examples.flu(), targets=["Flu"])
+
+
+def test_a_variable_that_was_pruned_away_is_not_called_unknown():
+    result = pn.infer(pn.examples.flu(), targets=["Flu"])
+    for ask in (result.family, result.explain):
+        with pytest.raises(pn.UnknownName, match=r"'Temp' is not in the part .* targets \(Flu\)"):
+            ask("Temp")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pearlnet.graphs import clique_blocks, clique_products
-from pearlnet.graphs.clique_blocks import FREE, spec_room, write_tail
+from pearlnet.graphs.clique_blocks import FREE, Holdings, spec_room, write_tail
 from pearlnet.node.kernel import EXACTLY, work_out
 from pearlnet.numerics import jit
 from pearlnet.numerics.arrays import starts
@@ -46,8 +46,8 @@ def random_clique(seed, cards, slots):
     spec = np.zeros(spec_room(np.array(cards), variables, len(over) + len(families)), int)
     write_header(spec, CLIQUE, 1, 0, sizes)
     fixed = np.full(len(cards), FREE)
-    held = (np.arange(len(families)), *flat(families), starts(table_sizes))
-    length = write_tail(spec, np.array(cards), fixed, variables, 0 * variables, *flat(over), *held)
+    held = Holdings(*flat(over), np.arange(len(families)), *flat(families), starts(table_sizes))
+    length = write_tail(spec, np.array(cards), fixed, variables, held, 0 * variables)
     inbox, tables = (rng.uniform(0.1, 1, size.sum()) for size in (sizes, table_sizes))
     inbox[1:] *= rng.random(len(inbox) - 1) > min(0.1, 0.5 / slots)
     inbox[0] = 1.0

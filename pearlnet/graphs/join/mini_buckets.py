@@ -44,7 +44,7 @@ def cut_buckets(
     A bucket is cut down until it has ``max_table`` entries, or is no larger than one of its members.
     """
     tables = len(scope_at) - 1
-    clusters = len(scope_at) - 1 + len(order)
+    clusters = tables + len(order)
     passed_at = np.zeros(clusters + 1, np.int64)
     receiver = np.full(clusters, NOWHERE)
     passed = np.empty(room, np.int64)
@@ -82,8 +82,8 @@ def cut_buckets(
                             passed[end] = v
                             carried[end] = 0.0
                             largest[v] = 0.0
-                            size = size * cards[v]
-                            end = end + 1
+                            size *= cards[v]
+                            end += 1
                         carried[place[v]] += carried[i]
                         largest[v] = max(largest[v], carried[i])
                 member = following[member]
@@ -101,9 +101,9 @@ def cut_buckets(
                         least = cost / relief
                         lost = cost
                 v = passed[weakest]
-                end = end - 1
-                loss = loss + lost
-                uncut[v] = uncut[v] - carried[weakest]
+                end -= 1
+                loss += lost
+                uncut[v] -= carried[weakest]
                 cut_off[v] = max(cut_off[v], largest[v])
                 passed[weakest] = passed[end]
                 carried[weakest] = carried[end]

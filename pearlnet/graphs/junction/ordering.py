@@ -11,8 +11,6 @@ from ...model.frozen import Families
 from ...numerics.arrays import Ints
 from .min_fill import HOPELESS, Elimination, eliminate
 
-__all__ = ["HOPELESS", "best_elimination", "improved"]
-
 _WORTH_A_SEARCH = 2e6  # entries; a smaller tree is used sooner than the search is loaded
 _ROTATIONS_PER_ENTRY = 0.006  # search for about a quarter as long as using the result would take
 _MOST_ROTATIONS = 5e7  # a few seconds

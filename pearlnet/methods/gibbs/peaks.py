@@ -20,7 +20,7 @@ from .chains import Chains
 _FEW_ENTRIES = 16  # the scouts' sample of rare entries covers a table of no more
 _FEW_VISITS = 20
 _MOST_OUTCOMES = 8  # of a gate's child, rarest first
-_TIE_BREAK = 1e-3  # the beliefs' weight in a guess that is otherwise level
+_TIE_BREAK = 1e-3  # the beliefs' weight in a guess that is otherwise uniform
 _LEAST_LOG = -700.0  # a guess rules out no open state
 
 Peak = dict[int, int]  #: a state for each variable of a family
@@ -43,12 +43,12 @@ def peaks(chains: Chains, tally: Floats, beliefs: Floats, states: Ints) -> Itera
             continue
         as_believed = [believed[at[v] : at[v + 1]] for v in scope]
         as_told = [words.without(f, v) + closed[at[v] : at[v + 1]] for v in scope]
-        level = [_TIE_BREAK * logs for logs in as_believed]
+        uniform = [_TIE_BREAK * logs for logs in as_believed]
         if f in model.gates:
-            found = _of_gate(model.gates[f], [as_believed, as_told], level, chains.rng)
+            found = _of_gate(model.gates[f], [as_believed, as_told], uniform, chains.rng)
         else:
             visits = tally[len(chains.owner) :][slice(*model.families.table_at[f : f + 2])]
-            found = _of_table(_table(chains, f), visits, [as_believed, as_told, level])
+            found = _of_table(_table(chains, f), visits, [as_believed, as_told, uniform])
         for peak in dict.fromkeys(found):
             yield {v: x for v, x in zip(scope, peak, strict=True) if choices[v] > 1}
 
@@ -104,13 +104,13 @@ def _of_table(table: Floats, visits: Floats, guesses: list[_Guess]) -> Iterator[
 
 
 def _of_gate(
-    gate: Gate, guesses: list[_Guess], level: _Guess, rng: np.random.Generator
+    gate: Gate, guesses: list[_Guess], uniform: _Guess, rng: np.random.Generator
 ) -> Iterator[tuple[int, ...]]:
     """For each outcome: causes drawn given it under each guess, and the causes that make it likeliest."""
-    outcomes = [y for y in np.argsort(level[-1]).tolist() if level[-1][y] > -np.inf][:_MOST_OUTCOMES]
+    outcomes = [y for y in np.argsort(uniform[-1]).tolist() if uniform[-1][y] > -np.inf][:_MOST_OUTCOMES]
     for guess in guesses:
         yield from _causes(gate, guess, outcomes, rng)
-    yield from _causes(gate, level, outcomes, None)
+    yield from _causes(gate, uniform, outcomes, None)
 
 
 def _causes(

@@ -133,7 +133,8 @@ class Scouts:
 
     def _meaning(self, place: int) -> dict[int, int]:
         """The state of each variable that a place stands for."""
-        scope = self._scopes[group := self._group[place]]
+        group = self._group[place]
+        scope = self._scopes[group]
         cards = self._chains.model.cards
         states = np.unravel_index(place - self._first[group], [cards[v] for v in scope])
         return dict(zip(scope, map(int, states), strict=True))

@@ -34,7 +34,10 @@ class Sweeper:
         self._uses: list[list[int]] = [[] for _ in model.variables]  # (term, stride) pairs, end to end
         self._cells = max(model.cards, default=0)  # the first hold the weights of the variable being drawn
         for f, start in enumerate(families.table_at[:-1].tolist()):
-            (self._add_gate if f in model.gates else self._add_table)(f, start)
+            if f in model.gates:
+                self._add_gate(f, start)
+            else:
+                self._add_table(f, start)
         use_at = starts_of(map(len, self._uses))
         self._plan = (
             _flat(self._terms),
