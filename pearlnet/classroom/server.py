@@ -8,6 +8,7 @@ import secrets
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import hypercorn.trio
 import trio
@@ -38,9 +39,10 @@ def serve_lesson(lesson: Lesson, port: int, announce: Callable[[str], object]) -
     config.loglevel = "WARNING"
     config.graceful_timeout = 0
     app = Starlette(routes=[Route("/", _Site(lesson, port, token).respond, methods=["GET", "POST"])])
-    announce(f"http://{_LOOPBACK}:{port}/?token={token}")
+    serve = partial(hypercorn.trio.serve, app, config)  # type: ignore[arg-type]
     with suppress(KeyboardInterrupt), bare_errors():
-        trio.run(hypercorn.trio.serve, app, config)  # type: ignore[arg-type]
+        announce(f"http://{_LOOPBACK}:{port}/?token={token}")
+        trio.run(serve, restrict_keyboard_interrupt_to_checkpoints=True)  # or it may strike in mid-clean-up
 
 
 class _Site:

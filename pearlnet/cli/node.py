@@ -109,7 +109,8 @@ def command(
         raise OptionError("there is nothing to do: name nodes to host, or give -e, --retract or --wait")
     logging.getLogger("pearlnet").addHandler(_NOTES)
     job = _Job(source, names, options, evidence, retract, wait, timeout or _TIMEOUT)
-    if (result := trio.run(_join, job, run, _broker(**typed))) is not None:
+    result = trio.run(_join, job, run, _broker(**typed), restrict_keyboard_interrupt_to_checkpoints=True)
+    if result is not None:
         _show(result, as_json)
 
 

@@ -66,8 +66,8 @@ def pearl_rule(spec: Cells, table: Cells, inbox: Cells, out: Cells, scratch: Cel
         gate_lambdas(spec, table, pi, lambda_, out)
     elif not rows_add_up_to_one(spec) or exceeds(variation, zero):
         table_lambdas(spec, table, inbox, pi, lambda_, out)
-    is_level = if_zero(variation, one, zero)
-    if rows_add_up_to_one(spec) and exceeds(is_level, zero):
+    is_uniform = if_zero(variation, one, zero)
+    if rows_add_up_to_one(spec) and exceeds(is_uniform, zero):
         # A uniform λ(x) then says nothing to the parents. Make that exact, or rounding would pass for news.
         for cell in range(first_parent, at[spec[SLOTS]]):
             out[cell] = if_zero(variation, uniform, out[cell])
