@@ -7,12 +7,11 @@ check. pearlnet goes on until its messages settle to the default ``tol``, which 
 """
 
 import json
-import resource
 import subprocess
 import sys
 
 import numpy as np
-from common import best_time, clock
+from common import best_time, clock, peak_megabytes
 
 import pearlnet as pn
 
@@ -75,7 +74,7 @@ def image() -> dict:
         "seconds to run": round(clock() - built, 1),
         "rounds": result.rounds,
         "status": result.status,
-        "peak MB": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6),
+        "peak MB": round(peak_megabytes()),
     }
 
 

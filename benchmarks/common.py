@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,6 +49,11 @@ def best_time(
         outcome = action(*arguments)
         times.append(clock() - start)
     return min(times), outcome
+
+
+def peak_megabytes() -> float:
+    """Of this process alone. ``getrusage`` would count the peak of the process that started it too."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 def in_own_process(job: Callable, *arguments, limit: float):

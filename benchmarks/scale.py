@@ -1,12 +1,10 @@
 """Limits that have no peer: threads, the log, live evidence, and very large networks."""
 
 import json
-import re
 import subprocess
 import sys
-from pathlib import Path
 
-from common import best_time, bnlearn, clock, one_core, sampled_leaves
+from common import best_time, bnlearn, clock, one_core, peak_megabytes, sampled_leaves
 
 import pearlnet as pn
 
@@ -93,6 +91,4 @@ if __name__ == "__main__":  # one large run, in a process of its own so that its
     run(pn.examples.flu())
     began = clock()
     run(net, {name: net[name].states[0] for name in list(net)[::10]})
-    print(
-        [clock() - began, int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024]
-    )
+    print([clock() - began, peak_megabytes()])
