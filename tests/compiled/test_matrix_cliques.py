@@ -1,4 +1,7 @@
 import math
+import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -64,6 +67,19 @@ def test_a_ring_with_many_states_is_a_product_of_matrices(fired, mode, monkeypat
         weights = np.diag(np.linalg.multi_dot(np.roll(tables, -v, axis=0)))
         np.testing.assert_allclose(result[v], weights / weights.sum(), rtol=1e-12)
         assert result.log_evidence == pytest.approx(math.log(weights.sum()), abs=1e-12)
+
+
+def test_such_a_ring_needs_no_compiler(tmp_path):
+    script = """
+import sys, numpy as np, pearlnet as pn
+net = pn.Network()
+net.add_variables(range(5), range(600))
+net.add_factors([(v, (v + 1) % 5) for v in range(5)], np.eye(600) + 0.01)
+print(round(600 * pn.infer(net)[0][3], 9), "numba" in sys.modules)
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PEARLNET_COMPILE": ""}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed.split() == ["1.0", "False"]
 
 
 def test_variables_with_few_states_go_in_blocks(fired):

@@ -53,11 +53,13 @@ def improved(
     from .annealing import ProductTree
 
     tree = ProductTree(families, best)
+    if not tree.products:  # no variable has enough neighbours for the order to matter
+        return best
     tree.expect(_LEAST_SHARE * allowance())
     least = math.inf
     sweeps = _FIRST_SWEEPS
     coldnesses = cycle(_COLDNESSES)
-    while tree.products and spent < min(allowance(), max(_PATIENCE * fruitful, allowance(_LEAST_SHARE))):
+    while spent < min(allowance(), max(_PATIENCE * fruitful, allowance(_LEAST_SHARE))):
         cost = tree.anneal(sweeps, next(coldnesses))
         spent += sweeps * tree.products
         if cost < least:
