@@ -66,8 +66,6 @@ class ExactSolver:
         """Announce this many cases, for these kernels or its own. Returns whether they can go in lanes."""
         alone, in_lanes = kernels or (_one_by_one, _side_by_side)
         steps = _FIRINGS * cases * self.graph.interpreted_steps
-        if self.matrices and not kernels and cases <= 1:
-            steps -= _FIRINGS * cases * steps_saved(self.matrices)
         if cases > 1 and self.graph.cells < _MOST_CELLS_IN_LANES:
             return jit.expect_in_lanes(steps, alone, in_lanes)
         jit.expect(steps, alone)
@@ -107,7 +105,8 @@ class ExactSolver:
 
     def _query(self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool) -> tuple[Floats, float]:
         """Make so many visits for one case, and give the memory and, after all of them, ln P(e)."""
-        self.expect(1 if outwards else _INWARDS)
+        steps = _FIRINGS * (self.graph.interpreted_steps - steps_saved(self.matrices))
+        jit.expect(steps if outwards else _INWARDS * steps, _one_by_one)
         return interruptibly(2 * self.graph.steps, self._tour, wiring, beliefs, visits, outwards=outwards)
 
     def _tour(self, wiring: Wiring, beliefs: Floats, visits: int, *, outwards: bool) -> tuple[Floats, float]:

@@ -21,8 +21,9 @@ def heard_by(graph: Graph, inboxes: Floats, vertex: int) -> Iterator[Operand]:
     """The evidence and the message in each of a vertex's slots."""
     wiring = graph.wiring
     for slot in range(wiring.slot_at[vertex], wiring.slot_at[vertex + 1]):
-        if graph.slot_variables(slot):
-            yield in_slot(graph, slot, inboxes[wiring.cell_at[slot] :])
+        heard = in_slot(graph, slot, inboxes[wiring.cell_at[slot] :])
+        if heard.variables:
+            yield heard
 
 
 def in_slot(graph: Graph, slot: int, cells: Floats) -> Operand:

@@ -17,6 +17,7 @@ from ..errors import OptionError, hint, listing
 from ..options import COMPILED, SCHEDULES, SWEPT, TASKS, Programs, check_settings
 from ..simulator.links import Links
 from ..system.files import FilePath
+from ..views.checks import check_whole
 from .columns import COLUMNS, METRIC_FAILED, PARAMETERS, Row, metrics_cell, metrics_of
 from .design import PlannedRun, list_metrics, list_runs, list_settings
 from .problems import Source, list_problems
@@ -196,8 +197,8 @@ def _crashed(run: PlannedRun) -> Outcome:
 
 def _check_processes(jobs: int | None, workers: int | None, address: str | None) -> None:
     check_settings(TASKS, {"workers": workers, "address": address})
-    if jobs is not None and (not isinstance(jobs, Integral) or jobs < 1):
-        raise OptionError(f"jobs must be a whole number from 1, not {jobs!r}")
+    if jobs is not None:
+        check_whole("jobs", jobs, 1)
     if jobs and workers:
         raise OptionError("give jobs, for processes on this machine, or workers, for Ray, but not both")
 

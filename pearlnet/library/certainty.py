@@ -45,7 +45,7 @@ class Rule:
         names = spell_distinct([premises] if isinstance(premises, Label) else premises, owner, "premise")
         if not names:
             raise ModelError(f"{owner} needs a premise")
-        if connective not in ("and", "or"):
+        if connective not in list(_CONNECTIVES):
             raise ModelError(f'{owner}: the connective must be "and" or "or", not {connective!r}')
         if not _is_cf(cf):
             raise ModelError(f"{owner}: the certainty factor must be from -1 to 1, not {cf!r}")

@@ -218,7 +218,9 @@ class Model:
         log_scale = 0.0
         if self.factors:
             peaks = np.maximum.reduceat(flat, table_at[:-1])
-            peaks[:first_factor] = peaks[first_factor + len(potentials) :] = peaks[peaks == 0] = 1.0
+            peaks[:first_factor] = 1.0  # only the factors are scaled
+            peaks[first_factor + len(potentials) :] = 1.0
+            peaks[peaks == 0] = 1.0
             scale = np.repeat(peaks, np.diff(table_at))
             log_scale = float(np.log(peaks)[table_of].sum())
         packed = pack(flat, scale)

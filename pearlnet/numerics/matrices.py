@@ -16,7 +16,10 @@ MOST_AXES = len(ascii_letters)  #: since ``einsum`` names each with a letter
 
 #: In place of a grid there is an *outline*. It has the first cell of each of the three tables, and then the
 #: scope of each, with a bit for every axis. The number of axes follows, and their states from the fastest on.
-_FIRSTS, _SCOPES, _AXES, _STATES = 0, 3, 6, 7
+_FIRSTS = 0
+_SCOPES = 3
+_AXES = 6
+_STATES = 7
 
 
 def outline(firsts: Sequence[int], scopes: Sequence[int], states: Sequence[int]) -> list[int]:

@@ -146,9 +146,8 @@ class Faults:
 
     def _arrive(self, message: Message) -> None:
         if self._noticed and message.epoch <= self._noticed.get(message.sender, -1):
-            self._note(
-                "drop", "forgotten", message=message
-            )  # or its receiver would take the sender for alive
+            # Otherwise its receiver would take the sender for alive.
+            self._note("drop", "forgotten", message=message)
         elif not self._is_blocked(message):
             self._run.deliver([message])
 

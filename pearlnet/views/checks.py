@@ -1,4 +1,4 @@
-"""The check on the counts that users give to tables and worked steps."""
+"""The check on the counts that users give to tables, worked steps and sweeps."""
 
 from numbers import Integral
 

@@ -32,9 +32,8 @@ from ...system.collector import collecting_rarely
 from .splitting import Part, Script
 
 _Moment = tuple[int, int]  # the round, and the step within it
-_Fields = tuple[
-    str, str, str, bytes, int, int, int
-]  # of a Message, up to its generation; names would double it
+#: Those of a Message, up to its generation. Their names would double its size.
+_Fields = tuple[str, str, str, bytes, int, int, int]
 _FIELDS = len(get_args(_Fields))
 _BATCH = msgspec.msgpack.Decoder(list[tuple[_Moment, list[_Fields]]])
 

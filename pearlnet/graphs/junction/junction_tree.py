@@ -233,19 +233,25 @@ def _chain_twins(edges: _Edges, variables: int) -> None:
 
     The messages are as many and as large, but a hub would need room to work on them all at once.
     """
-    at = edges.shared_at
-    latest = np.zeros(variables, np.int64)  # by a separator's last variable: one more than its edge
+    latest = np.full(variables, -1)  # by variable: the latest large edge whose separator ends with it
     for e in range(len(edges.sizes)):
-        if edges.sizes[e] < _CHAINED_FROM:
-            continue
-        last = edges.shared[at[e + 1] - 1]
-        earlier = latest[last] - 1
-        latest[last] = e + 1
-        is_twin = earlier >= 0 and at[earlier + 1] - at[earlier] == at[e + 1] - at[e]
-        for i in range(at[e + 1] - at[e]):
-            is_twin = is_twin and edges.shared[at[earlier] + i] == edges.shared[at[e] + i]
-        if is_twin:
-            edges.parent[e] = edges.child[earlier]
+        if edges.sizes[e] >= _CHAINED_FROM:
+            last = edges.shared[edges.shared_at[e + 1] - 1]
+            earlier = latest[last]
+            if earlier >= 0 and _have_one_separator(edges, earlier, e):
+                edges.parent[e] = edges.child[earlier]
+            latest[last] = e
+
+
+def _have_one_separator(edges: _Edges, one: int, other: int) -> bool:
+    at = edges.shared_at
+    length = at[one + 1] - at[one]
+    if length != at[other + 1] - at[other]:
+        return False
+    alike = 0
+    for i in range(length):
+        alike += edges.shared[at[one] + i] == edges.shared[at[other] + i]
+    return bool(alike == length)
 
 
 def _sort_latest_first(variables: Ints, step_of: Ints) -> None:
@@ -259,7 +265,9 @@ def _sort_latest_first(variables: Ints, step_of: Ints) -> None:
 def _weigh_separators(edges: _Edges, clique_sizes: Floats) -> tuple[float, float, float]:
     """Their total size, the most of that at any one clique, and about how many offsets they need."""
     load = np.zeros(len(clique_sizes))
-    carried = widest = offsets = 0.0
+    carried = 0.0
+    widest = 0.0
+    offsets = 0.0
     for e in range(len(edges.sizes)):
         size = edges.sizes[e]
         carried += size
