@@ -84,7 +84,6 @@ class InPlaceRun:
     """A ``Run`` that takes over the inboxes that it is given, and copies them only for synchronous rounds."""
 
     def __init__(self, graph: Graph, settings: Settings, program: Program, inboxes: Floats) -> None:
-        self._graph = graph
         self._damping = settings.weight
         self._program = program
         self.kernel = kernel_for(graph, rounds_alone)
@@ -97,7 +96,6 @@ class InPlaceRun:
     def advance(self, rounds: int, tol: float) -> Floats:
         """Run up to this many rounds, or until a residual is under ``tol``. Returns each round's residual."""
         residuals = np.empty(rounds)
-        jit.expect(rounds * self._graph.interpreted_steps, self.kernel)
         tols = np.array([float(tol)])
         done = self.kernel.run(self._program, self._messages, self._damping, tols, residuals)
         self._messages = self._messages.after(done)

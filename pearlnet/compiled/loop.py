@@ -51,12 +51,14 @@ class Loop:
         if self.schedule == "synchronous" and graph.steps >= 2 * _STEPS_PER_THREAD:
             self.threads = min(settings.threads or cores(), int(graph.steps / _STEPS_PER_THREAD))
 
-    def expect(self, rounds: int) -> tuple[Layout, Ints]:
-        """The layout for up to this many rounds, and the program of a round if all are the same."""
+    def expect(self, rounds: int, *, is_start: bool) -> tuple[Layout, Ints]:
+        """The layout for up to this many rounds, and the program of a round if all are the same.
+
+        Only a run's start is announced as a job. Later, its own past rounds would count as time to be saved.
+        """
         likely = rounds if self.settings.tol == 0 else min(rounds, 10)
-        compiled = jit.expect(
-            likely * self.graph.interpreted_steps, kernel_of_rounds(self.graph, self.settings)
-        )
+        kernel = kernel_of_rounds(self.graph, self.settings)
+        compiled = jit.expect(likely * self.graph.interpreted_steps, kernel) if is_start else kernel.is_chosen
         if compiled and self.turns and self._until_bundling < likely:
             layout = bundled_layout(self.graph, self.turns)
             self.plan = (layout, layout.program(self.turns))
@@ -95,7 +97,7 @@ class Run:
     def advance(self, rounds: int, tol: float) -> Floats:
         """Run up to this many rounds, or until a residual is under ``tol``. Returns each round's residual."""
         loop = self._loop
-        layout, program = loop.expect(rounds)
+        layout, program = loop.expect(rounds, is_start=self._layout is None)
         if self._layout is not layout:
             self._lay_out(layout)
         residuals = np.empty(1 if self._shuffles else rounds)
